@@ -31,7 +31,8 @@ type Options struct {
 	// Sheet defaults to a workbook's first visible sheet that has a row.
 	Sheet string
 	// Displayed asks for a workbook's cells as Excel shows them, which keeps the zeros of a code formatted
-	// as 007. The default is the stored value, which keeps every digit and gives a date as a serial number.
+	// as 007, and gives a cell merged over several rows to each of them. The whole sheet is then in memory.
+	// The default is the stored value, which keeps every digit and gives a date as a serial number.
 	Displayed bool
 	// MaxBytes limits the file. The default is DefaultMaxBytes.
 	MaxBytes int64

@@ -13,8 +13,11 @@ import (
 func openWorkbook(src io.Reader, opts Options) (_ *Reader, err error) {
 	defer survive(&err)
 	tooLarge := fmt.Errorf("it is larger than the limit of %d bytes: save it as CSV", MaxWorkbookBytes)
-	book, err := excelize.OpenReader(&cappedReader{src, MaxWorkbookBytes, tooLarge},
-		excelize.Options{UnzipSizeLimit: maxUnzippedBytes, RawCellValue: !opts.Displayed})
+	options := excelize.Options{UnzipSizeLimit: maxUnzippedBytes, RawCellValue: !opts.Displayed}
+	if opts.Displayed {
+		options.UnzipXMLSizeLimit = maxUnzippedBytes // no part goes to a temporary file, where countMerges would miss it
+	}
+	book, err := excelize.OpenReader(&cappedReader{src, MaxWorkbookBytes, tooLarge}, options)
 	if err != nil {
 		return nil, fmt.Errorf("the file cannot be read as an xlsx workbook: %w", err)
 	}
@@ -49,6 +52,12 @@ func openSheet(book *excelize.File, opts Options) (*Reader, error) {
 	if err != nil {
 		return nil, errors.Join(err, rows.Close())
 	}
+	var merged merges
+	if opts.Displayed {
+		if merged, err = mergesOf(book, name); err != nil {
+			return nil, errors.Join(err, rows.Close())
+		}
+	}
 	line := 0
 	return &Reader{
 		Date1904:    props.Date1904 != nil && *props.Date1904,
@@ -64,7 +73,7 @@ func openSheet(book *excelize.File, opts Options) (*Reader, error) {
 			}
 			line++
 			cells, err := rows.Columns(excelize.Options{RawCellValue: !opts.Displayed})
-			return Row{line, cells}, err
+			return Row{line, merged.fill(line, cells)}, err
 		},
 	}, nil
 }
