@@ -94,11 +94,7 @@ func (b *batch) admit(s *site, index int) (bool, error) {
 	switch change := &b.changes[index]; {
 	case change.Table != s.table:
 	case change.Op == weir.OpTruncate && s.truncates == stopAtTruncate:
-		cure := "to go on, give its binding IgnoreTruncate"
-		if s.link == nil && !b.adds {
-			cure += ", or PassTruncate to empty the dataset"
-		}
-		return false, weir.Fatal(fmt.Errorf("table %s was truncated", s.table), cure)
+		return false, truncated(s.table, s.link == nil && !b.adds)
 	case change.Op == weir.OpTruncate && s.truncates == passTruncate:
 		b.send(index, weir.OpTruncate, weir.Row{})
 	case change.Op == weir.OpTruncate, change.Op == weir.OpDelete && s.noDeletes && s.takes(change.Op):
@@ -115,6 +111,14 @@ func (b *batch) admit(s *site, index int) (bool, error) {
 	return false, nil
 }
 
+func truncated(table string, mayPass bool) error {
+	cure := "to go on, give its mapping.Table IgnoreTruncate"
+	if mayPass {
+		cure += ", or PassTruncate to empty the dataset"
+	}
+	return weir.Fatal(fmt.Errorf("table %s was truncated", table), cure)
+}
+
 func (b *batch) mapMasters(ctx context.Context) error {
 	s := b.sites[0]
 	items, err := b.gather(ctx, s, s.wantsMore)
@@ -127,16 +131,20 @@ func (b *batch) mapMasters(ctx context.Context) error {
 	rows := make([]weir.Row, 0, len(items))
 	identity := identityComparer(s)
 	for i := range items {
-		it, op := &items[i], b.changes[items[i].index].Op
+		it, change := &items[i], &b.changes[items[i].index]
 		it.old, it.now = -1, -1
-		if op != weir.OpDelete && !it.is.outside {
+		if change.Op != weir.OpDelete && !it.is.outside {
 			it.now, rows = len(rows), append(rows, it.after)
 		}
 		switch {
-		case op == weir.OpUpsert && it.is.outside && (it.before.IsZero() || it.was.outside): // it may have been sent before
-			it.old, rows = len(rows), append(rows, it.after)
-		case it.before.IsZero() || it.was.outside:
-		case it.now < 0 || !identity(it.images):
+		case change.Op == weir.OpUpsert && it.is.outside && (it.before.IsZero() || it.was.outside): // it may have been sent before
+			it.old, rows = len(rows), append(rows, s.bare(it.after, change))
+		case change.Op == weir.OpDelete && it.was.bySubquery && s.isKeyedAs(it.before): // what the subquery read may have gone with it
+			it.old, rows = len(rows), append(rows, s.bare(it.before, change))
+		case it.before.IsZero() || it.was.outside || it.now >= 0 && identity(it.images):
+		case it.was.doubt != nil:
+			it.old, rows = len(rows), append(rows, s.bare(it.before, change))
+		default:
 			it.old, rows = len(rows), append(rows, it.before)
 		}
 	}

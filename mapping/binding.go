@@ -82,8 +82,8 @@ func (b *Binding) bindSubset(rule Rule) {
 	if s.order != 0 && master.order != 0 && s.order >= master.order {
 		m.add("%s: a subset's order must be lower than its master's, and %d is not lower than %d", child.name, s.order, master.order)
 	}
-	if s.ops != nil || s.noDeletes || s.timeColumn != "" || s.truncates == passTruncate {
-		m.add("%s: a subset is always sent whole, so Only, NoDeletes, DeletesWithin and PassTruncate are for its master", child.name)
+	if s.ops != nil || s.noDeletes || s.wholeDeletes || s.timeColumn != "" || s.truncates == passTruncate {
+		m.add("%s: a subset is always sent whole, so Only, NoDeletes, WholeDeletes, DeletesWithin and PassTruncate are for its master", child.name)
 	}
 }
 

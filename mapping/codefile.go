@@ -125,6 +125,9 @@ func (file CodeFile) read(r io.Reader, subject string, headings [][]string, take
 	if err != nil {
 		return fmt.Errorf("%s: %w", subject, err)
 	}
+	isHeading := func(cells []string) bool {
+		return !slices.ContainsFunc(places[:2], func(place int) bool { return place >= len(cells) || cells[place] != header[place] })
+	}
 	var m mistakes
 	cells, filled, floats := make([]string, len(places)), make([]int, len(places)), make([]int, len(places))
 	for count := 0; len(m) <= maxMistakes; count++ {
@@ -144,7 +147,7 @@ func (file CodeFile) read(r io.Reader, subject string, headings [][]string, take
 			return fmt.Errorf("%s: %w", subject, err)
 		case count == maxCodes:
 			return fmt.Errorf("%s: the file has more than %d rows", subject, maxCodes)
-		case slices.Equal(row.Cells, header): // repeated on each printed page
+		case isHeading(row.Cells): // repeated on each printed page, or merged over two rows
 		case reader.Separator != 0 && strings.Join(row.Cells[min(len(header), len(row.Cells)):], "") != "":
 			m.add("line %d has more cells than there are headings: put quotes around a cell that holds %q", row.Line, reader.Separator)
 		default:

@@ -93,7 +93,7 @@ func (t CodeTable) Reverse(preferred ...string) (CodeTable, error) {
 func (t CodeTable) Outside(domain *Domain) []string {
 	var locals []string
 	for local, term := range t {
-		if _, ok := domain.Values[term.Code]; !ok {
+		if _, ok := domain.Values[term.Code]; !ok && term.Code != "" {
 			locals = append(locals, local)
 		}
 	}
@@ -121,7 +121,7 @@ func (t CodeTable) Unmatched(ctx context.Context, db *drivers.DB, query string) 
 // (see [Rule.Expiry]), and when a batch brings a code that it lacks.
 type CodeQuery struct {
 	// SQL selects the local code, the standard's code and, if wanted, the standard's name.
-	// A row in which either code is null is not matched yet, and is left out.
+	// A row whose local code is null, or whose standard code is null or empty, is not matched yet and is left out.
 	SQL string
 	// DB runs it. The default is the database of the binding's table.
 	DB *drivers.DB
@@ -144,7 +144,7 @@ func (q *CodeQuery) read(ctx context.Context, db *drivers.DB) (CodeTable, error)
 		if len(row) != 2 && len(row) != 3 {
 			return nil, badCodes(q.SQL, "it must select the local code, the standard's code and at most a name")
 		}
-		if row[0].IsNull() || row[1].IsNull() {
+		if row[0].IsNull() {
 			continue
 		}
 		var cells [3]string
@@ -155,6 +155,9 @@ func (q *CodeQuery) read(ctx context.Context, db *drivers.DB) (CodeTable, error)
 			cells[i] = strings.TrimRight(v.String(), " ")
 		}
 		term := Term{Code: cells[1], Name: cells[2]}
+		if term.Code == "" {
+			continue
+		}
 		if earlier, ok := table[cells[0]]; ok && earlier != term {
 			return nil, badCodes(q.SQL, fmt.Sprintf("it gives local code %q two meanings", cells[0]))
 		}

@@ -18,7 +18,7 @@ func Combine(mappers ...Mapper) Mapper { return newGroup(mappers) }
 
 // Check lists at once, as a [weir.FatalError], the mistakes of a mapper's bindings that show without
 // a database. [Preparer.Prepare] finds the same and more.
-func Check(mapper Mapper) error { return groupOf(mapper).mistakes.fatal() }
+func Check(mapper Mapper) error { return groupOf(unwrapped(mapper)).mistakes.fatal() }
 
 type group struct {
 	mappers  []Mapper
@@ -33,16 +33,31 @@ func groupOf(mapper Mapper) *group {
 	return newGroup([]Mapper{mapper})
 }
 
+// unwrapped looks past mappers that pass changes on to another, as a subscriber's filter of echoes does.
+func unwrapped(mapper Mapper) Mapper {
+	if wrapper, ok := mapper.(interface{ Unwrap() Mapper }); ok {
+		return unwrapped(wrapper.Unwrap())
+	}
+	return mapper
+}
+
 func newGroup(mappers []Mapper) *group {
 	g := &group{}
 	for _, mapper := range mappers {
-		b, isBinding := mapper.(*Binding)
 		if inner, ok := mapper.(*group); ok {
-			g.mappers, g.bindings = append(g.mappers, inner.mappers...), append(g.bindings, inner.bindings...)
-		} else if mapper == nil || isBinding && b == nil {
+			g.mappers = append(g.mappers, inner.mappers...)
+		} else {
+			g.mappers = append(g.mappers, mapper)
+		}
+	}
+	for i, mapper := range g.mappers {
+		if b, ok := mapper.(*Binding); mapper == nil || ok && b == nil {
 			g.mistakes.add("a mapper is nil")
-		} else if g.mappers = append(g.mappers, mapper); isBinding {
+			g.mappers[i] = nil
+		} else if ok {
 			g.bindings = append(g.bindings, b)
+		} else if e, ok := mapper.(*eachMapper); ok {
+			g.mistakes = append(g.mistakes, e.mistakes...)
 		}
 	}
 	if len(g.mappers) == 0 {
@@ -180,11 +195,14 @@ func (g *group) Prepare(ctx context.Context, source drivers.Catalog) error {
 		}
 	}
 	for _, mapper := range g.mappers {
-		if _, done := mapper.(*Binding); done {
-			continue
-		}
-		if preparer, ok := mapper.(Preparer); ok {
-			if err := preparer.Prepare(ctx, source); weir.IsFatal(err) {
+		switch mapper := mapper.(type) {
+		case *Binding:
+		case *eachMapper:
+			checkListed(source, &m, mapper.table)
+		case copier:
+			checkListed(source, &m, mapper.tables...)
+		case Preparer:
+			if err := mapper.Prepare(ctx, source); weir.IsFatal(err) {
 				m.add("%v", err)
 			} else if err != nil {
 				return err
@@ -201,12 +219,14 @@ func (g *group) Prepare(ctx context.Context, source drivers.Catalog) error {
 }
 
 // Prepare implements [Preparer].
-func (c copier) Prepare(_ context.Context, source drivers.Catalog) error {
-	var m mistakes
-	for _, table := range c.tables {
+func (c copier) Prepare(ctx context.Context, source drivers.Catalog) error {
+	return groupOf(c).Prepare(ctx, source)
+}
+
+func checkListed(source drivers.Catalog, m *mistakes, tables ...string) {
+	for _, table := range tables {
 		if source != nil && !slices.Contains(source.Tables(), table) {
 			m.add("the capturer does not list table %s%s", table, suggest.Hint(table, source.Tables()))
 		}
 	}
-	return m.fatal()
 }

@@ -9,7 +9,7 @@ import (
 )
 
 // A Describer is a Mapper that can say what it does, to reconciliation and the console.
-// Bindings, [Copy] and [Combine] are Describers.
+// All the mappers of this package are Describers, but for a [MapperFunc].
 type Describer interface {
 	// Feeds lists where the changes of a table go.
 	Feeds(table string) []Feed
@@ -20,7 +20,7 @@ type Describer interface {
 
 // A Feed is one table's part in one dataset.
 type Feed struct {
-	// Dataset is empty for a mapper in a [Combine] that does not describe itself: it may feed any.
+	// Dataset is empty where the host's own code decides: the table may feed any.
 	Table, Dataset string
 	// Subset is set if the table's rows are children. Their changes map to patches of their masters,
 	// and the master's own changes to records with all subsets, so a comparison needs only the latter.
@@ -60,7 +60,7 @@ func (b *Binding) Feeds(table string) []Feed {
 		for i := range r.fields {
 			f := &r.fields[i]
 			feed.Elements = append(feed.Elements, f.element)
-			if !f.Sensitive && !slices.ContainsFunc(f.finish, func(s step) bool { return s.name == maskedStep }) {
+			if !f.Sensitive && !slices.ContainsFunc(f.finish, func(s step) bool { return s.masks }) {
 				continue
 			}
 			if sites != nil {
@@ -102,16 +102,24 @@ func (g *group) Archived(record weir.Record, now time.Time) bool {
 	})
 }
 
-// Tables lists the captured tables of a mapper's bindings in activation order: by [Source.Order],
+// Tables lists the captured tables that a mapper names, in activation order: by [Source.Order],
 // subsets before their master, and ties as they were declared. Hand the list to the capturer.
 // A poller runs those of one Group in that order; a log's transactions are never reordered.
 func Tables(mapper Mapper) []string {
 	var feeds []Feed
-	for _, b := range groupOf(mapper).bindings {
-		for _, r := range b.routes {
-			if !r.uncaptured {
-				feeds = append(feeds, b.Feeds(r.table)...)
+	var copied []string
+	for _, mapper := range groupOf(unwrapped(mapper)).mappers {
+		switch mapper := mapper.(type) {
+		case *Binding:
+			for _, r := range mapper.routes {
+				if !r.uncaptured {
+					feeds = append(feeds, mapper.Feeds(r.table)...)
+				}
 			}
+		case *eachMapper:
+			feeds = append(feeds, mapper.Feeds(mapper.table)...)
+		case copier:
+			copied = append(copied, mapper.tables...)
 		}
 	}
 	slices.SortStableFunc(feeds, func(a, b Feed) int { return cmp.Compare(a.Order, b.Order) })
@@ -119,10 +127,5 @@ func Tables(mapper Mapper) []string {
 	for _, feed := range feeds {
 		tables = union(tables, []string{feed.Table})
 	}
-	for _, mapper := range groupOf(mapper).mappers {
-		if c, ok := mapper.(copier); ok {
-			tables = union(tables, c.tables)
-		}
-	}
-	return tables
+	return union(tables, copied)
 }

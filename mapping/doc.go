@@ -12,7 +12,7 @@
 //
 // The rules are [Constant], [Column], [SameNames], [Code], [CodeName], [Lookup], [Func] and [SQL].
 // The methods of [Source] add filters, delete limits and subsets. [Combine] joins bindings with each
-// other, with [Copy] and with the host's own mappers; see [Each] and [Mapper].
+// other, with [Copy] and with the host's own mappers; see [Source.Each] and [Mapper].
 //
 // All mistakes are listed at once before any row flows. A value that breaks the standard rejects its
 // row, and is never cut or rounded. Package mappingtest tests a mapper with no database.

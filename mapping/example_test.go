@@ -101,27 +101,25 @@ func ExampleSource_Subset() {
 	// Output: [mr_diag mr_front]
 }
 
-func ExampleEach() {
-	admission := weir.MustSchema([]string{"VISIT_ID", "WARD"}, "VISIT_ID")
-	mapper := mapping.Each(func(_ context.Context, change weir.Change) ([]weir.Record, error) {
-		if change.Table != "visit" {
-			return nil, nil
-		}
+func ExampleSource_Each() {
+	allergy := weir.MustSchema([]string{"PATIENT_ID", "DRUG"}, "PATIENT_ID", "DRUG")
+	allergies := mapping.Table("patient").Each(func(_ context.Context, change weir.Change) (records []weir.Record, _ error) {
 		row := change.Row()
-		return []weir.Record{{Dataset: "ADMISSION", Row: admission.Row(row.Get("id"), row.Get("ward"))}}, nil
+		for _, drug := range strings.Fields(row.Get("allergies").String()) {
+			records = append(records, weir.Record{Dataset: "ALLERGY", Row: allergy.Row(row.Get("id"), weir.Text(drug))})
+		}
+		return records, nil
 	})
 
-	visit := weir.MustSchema([]string{"id", "ward"}, "id")
-	outcomes, _ := mapper.Map(context.Background(), []weir.Change{
-		{Table: "visit", Op: weir.OpInsert, After: visit.Row(weir.Int(7), weir.Text("W1"))},
-		{Table: "visit", Op: weir.OpDelete, Before: visit.KeyRow(weir.Key{weir.Int(7)})},
-	})
+	patient := weir.MustSchema([]string{"id", "allergies"}, "id")
+	outcomes, _ := allergies.Map(context.Background(), []weir.Change{{Table: "patient", Op: weir.OpUpdate,
+		Before: patient.Row(weir.Int(7), weir.Text("青霉素 磺胺")), After: patient.Row(weir.Int(7), weir.Text("青霉素"))}})
 	for _, outcome := range outcomes {
 		fmt.Println(outcome.Record.Op, outcome.Record.Row)
 	}
 	// Output:
-	// upsert {VISIT_ID: 7, WARD: W1}
-	// delete {VISIT_ID: 7}
+	// delete {PATIENT_ID: 7, DRUG: 磺胺}
+	// upsert {PATIENT_ID: 7, DRUG: 青霉素}
 }
 
 func ExampleReadCodeTable() {

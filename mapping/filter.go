@@ -3,6 +3,7 @@ package mapping
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/weir/weir"
 )
@@ -10,7 +11,9 @@ import (
 // A standing says whether a row is inside the filter. With a doubt, that could not be told.
 type standing struct {
 	outside bool
-	doubt   error
+	// bySubquery says that the row is outside by what other tables hold now, and need not always have been.
+	bySubquery bool
+	doubt      error
 }
 
 // judge applies the site's conditions to rows, with one query for each that is SQL.
@@ -33,11 +36,12 @@ func (s *site) judge(ctx context.Context, r *reading, rows []weir.Row) ([]standi
 				asked, keys = append(asked, i), append(keys, key)
 			}
 		}
+		outside := standing{outside: true, bySubquery: c.sql.HasSubquery()}
 		decide := func(k int, holds bool, doubt error) {
 			if doubt != nil {
 				standings[asked[k]].doubt = doubt
 			} else if !holds {
-				standings[asked[k]] = standing{outside: true}
+				standings[asked[k]] = outside
 			}
 		}
 		if c.holds != nil {
@@ -60,6 +64,35 @@ func (s *site) judge(ctx context.Context, r *reading, rows []weir.Row) ([]standi
 		}
 	}
 	return standings, nil
+}
+
+// bare keeps only the keys of a row that is not known to be inside the filter, so that its delete
+// does not take along the values that the filter is there to hold back.
+func (s *site) bare(row weir.Row, change *weir.Change) weir.Row {
+	if s.wholeDeletes {
+		return row
+	}
+	values := make([]weir.Value, len(row.Values()))
+	for _, names := range [][]string{s.identity, change.Row().Schema().KeyColumns()} {
+		for _, name := range names {
+			if i := row.Schema().Index(name); i >= 0 {
+				values[i] = row.Values()[i]
+			}
+		}
+	}
+	return row.Schema().Row(values...)
+}
+
+// isKeyedAs reports whether the dataset's key is made of all the table's, so that no other row has it.
+func (s *site) isKeyedAs(row weir.Row) bool {
+	var columns []string
+	for i := range s.fields {
+		if f := &s.fields[i]; f.inKey && f.kind == columnRule {
+			columns = append(columns, f.columns...)
+		}
+	}
+	key := row.Schema().KeyColumns()
+	return len(key) > 0 && !slices.ContainsFunc(key, func(name string) bool { return !containsFold(columns, name) })
 }
 
 func (c condition) call(row weir.Row) (_ bool, err error) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/drivers"
+	"github.com/weir/weir/mapping/internal/fixture"
 	"github.com/weir/weir/mapping/internal/probe"
 	"github.com/weir/weir/mapping/internal/suggest"
 )
@@ -35,6 +36,7 @@ type BaseTable struct {
 
 // Find implements [Finder] for a host's own mapper: DB must be set, and nothing is kept. A key is
 // the value to match and then the columns that Where names after "tt.", each once, in order.
+// Under package mappingtest it reads the fixtures, if it is given the context of Map.
 func (t BaseTable) Find(ctx context.Context, keys []weir.Key) ([][]weir.Value, error) {
 	names := append([]string{""}, probe.Split(t.Where).RowColumns(drivers.Alias)...)
 	rows := make([]weir.Row, len(keys))
@@ -45,8 +47,14 @@ func (t BaseTable) Find(ctx context.Context, keys []weir.Key) ([][]weir.Value, e
 		}
 		rows[i] = schema.Row(key...)
 	}
-	r := &route{Source: Table(drivers.Alias), fields: []field{{Rule: Lookup("", "", t)}}}
-	answers, err := newSite(r, infer(r.table, t.DB, rows), &cache{}, nil, &mistakes{}).findIn(ctx, &reading{}, 0, t, keys)
+	r, read, db := &route{Source: Table(drivers.Alias), fields: []field{{Rule: Lookup(t.Table, "", t)}}}, &reading{fixtures: fixture.From(ctx)}, t.DB
+	if read.fixtures != nil {
+		db = cmp.Or(db, read.fixtures.DB)
+	}
+	answers, err := newSite(r, infer(r.table, db, rows), &cache{}, nil, &mistakes{}).findAll(ctx, read, 0, keys)
+	if err != nil {
+		return nil, asFatal("table "+t.Table, err)
+	}
 	matches := make([][]weir.Value, len(answers))
 	for i, a := range answers {
 		matches[i], err = a.matches, cmp.Or(err, a.fault)

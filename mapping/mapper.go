@@ -2,6 +2,7 @@ package mapping
 
 import (
 	"context"
+	"strconv"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/drivers"
@@ -56,3 +57,11 @@ const (
 	Withheld                // it is a delete that is not uploaded
 	Rejected                // it cannot be mapped, and is set aside
 )
+
+// String returns the verdict's name in lower case.
+func (v Verdict) String() string {
+	if v > Rejected {
+		return "verdict " + strconv.Itoa(int(v))
+	}
+	return [...]string{"mapped", "merged", "filtered", "withheld", "rejected"}[v]
+}

@@ -67,7 +67,7 @@ type Masks struct {
 	Default Mask
 	// Key is for sensitive elements of a key. Nil means Default. A key is never dropped: Hide stands in.
 	Key Mask
-	// Elements gives the masks of single elements, sensitive or not, by code.
+	// Elements gives the masks of single elements, sensitive or not, by code in any letter case.
 	Elements map[string]Mask
 }
 
@@ -102,7 +102,7 @@ func (m Masks) Row(sensitive []string, row weir.Row) weir.Row {
 	values := slices.Clone(row.Values())
 	for i, name := range row.Schema().Columns() {
 		inKey := slices.Contains(row.Schema().KeyIndexes(), i)
-		mask := m.Elements[name]
+		mask := m.named(name)
 		if mask == nil && !containsFold(sensitive, name) {
 			continue
 		}
@@ -122,6 +122,18 @@ func (m Masks) Row(sensitive []string, row weir.Row) weir.Row {
 		}
 	}
 	return row.Schema().Row(values...)
+}
+
+func (m Masks) named(element string) Mask {
+	if mask := m.Elements[element]; mask != nil {
+		return mask
+	}
+	for code, mask := range m.Elements {
+		if strings.EqualFold(code, element) {
+			return mask
+		}
+	}
+	return nil
 }
 
 func containsFold(names []string, name string) bool {

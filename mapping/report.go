@@ -13,7 +13,7 @@ import (
 // Report describes a mapper in Markdown, for the platform and the joining party to agree on: each
 // element's source and rule, the elements that have none, the filters and the code tables.
 func Report(mapper Mapper) string {
-	g := groupOf(mapper)
+	g := groupOf(unwrapped(mapper))
 	r := &report{}
 	for _, mapper := range g.mappers {
 		switch mapper := mapper.(type) {
@@ -21,6 +21,8 @@ func Report(mapper Mapper) string {
 			for n := range mapper.routes {
 				r.route(g, mapper, n)
 			}
+		case *eachMapper:
+			r.line("## %s\n\nEach change is mapped by a Go function.\n", escape(mapper.table))
 		case copier:
 			r.line("## %s\n\nCopied unchanged, each to the dataset of its own name.\n", escape(cmp.Or(strings.Join(mapper.tables, ", "), "All tables")))
 		default:
@@ -106,6 +108,7 @@ func (r *route) facts(adds bool) (facts []string) {
 	}
 	add(r.ops != nil, "Only these changes: %v.", r.ops)
 	add(r.noDeletes, "Deletes are not uploaded.")
+	add(r.wholeDeletes, "The delete of a row outside the filter carries its values.")
 	add(!r.noDeletes && r.timeColumn != "", "Deletes are uploaded within %d days of %s.", r.deleteDays, r.timeColumn)
 	add(true, "A truncate %s.", []string{"stops the publisher", "empties the dataset", "is ignored"}[r.truncates])
 	add(r.order != 0, "Activation order: %d.", r.order)

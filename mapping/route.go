@@ -165,6 +165,9 @@ func (f *field) check() []string {
 	case childRule:
 		found = append(found, "a subset can stand only among the rules of a dataset")
 	}
+	if f.inKey && f.kind != constantRule && slices.ContainsFunc(f.finish, step.mergesKeys) {
+		found = append(found, "it is part of the key, and its mask would make one record of several rows; use Hash")
+	}
 	if f.kind == funcRule && len(f.columns) == 0 && len(f.clean) > 0 {
 		found = append(found, "a function whose columns are cleaned must name them")
 	}

@@ -60,6 +60,8 @@ func TestRuleResults(t *testing.T) {
 		"time is not cut":      {element{Kind: weir.KindDate}, column, dateTime("2024-03-10 02:30:00"), "without loss"},
 		"date only":            {element{}, column.DateOnly(), dateTime("2024-03-10 02:30:00"), `date("2024-03-10")`},
 		"layout":               {element{Kind: weir.KindDate}, column.Layout("20060102"), 19800101, `date("1980-01-01")`},
+		"time of day":          {element{}, column.Layout("1504"), "0830", `time("08:30:00")`},
+		"layout with a zone":   {element{}, column.Layout("060102 15-0700"), "240310 08+0800", `instant("2024-03-10T00:00:00Z")`},
 		"bad layout":           {element{}, column.Layout("20060102"), "19801301", "column c: the value is not a time"},
 		"gbk":                  {element{}, column.Charset("gbk"), weir.Bytes([]byte("\xe9\x46\xd5\x5c")), `text("镕誠")`},
 		"gb18030":              {element{}, column.Charset("gb18030"), weir.Bytes([]byte("\x95\x34\xb2\x35")), `text("𠮷")`},
@@ -172,29 +174,6 @@ func TestLookupsAreBatchedAndExpire(t *testing.T) {
 	})
 }
 
-func TestEach(t *testing.T) {
-	source := newTable("t", "id")
-	mapper := mapping.Each(func(_ context.Context, c weir.Change) ([]weir.Record, error) {
-		records := []weir.Record{{Dataset: "A", Row: c.After}, {Dataset: "B", Row: c.After}}
-		return records[:c.After.Get("id").Int()], nil
-	})
-	got := outcomes(t, mapper, source.insert(0), source.insert(2), source.insert(3))
-	assert.Equal(t, []string{"0 filtered", "1 A upsert {id: 2}", "1 B upsert {id: 2}"}, got[:3])
-	assert.Contains(t, got[3], "2 rejected: the function panicked")
-}
-
-func TestARecordWithNoOpFollowsItsChange(t *testing.T) {
-	source, log := newTable("t", "id"), newTable("log", "n")
-	mapper := mapping.Each(func(_ context.Context, c weir.Change) ([]weir.Record, error) {
-		if c.Op == weir.OpDelete {
-			return []weir.Record{{Dataset: "A", Row: c.Row()}, {Dataset: "LOG", Op: weir.OpUpsert, Row: log.row(9)}}, nil
-		}
-		return []weir.Record{{Dataset: "A", Row: c.Row()}, {Dataset: "LOG", Row: log.row(8)}}, nil
-	})
-	assert.Equal(t, []string{"0 A upsert {id: 2} from 1", "0 LOG upsert {n: 8}", "1 A delete {id: 2}", "1 LOG upsert {n: 9}"},
-		outcomes(t, mapper, source.update(1, 2), source.delete(2)))
-}
-
 func TestCopy(t *testing.T) {
 	source, bad := newTable("t", "id", "c"), weir.Unreadable([]byte{0xff})
 	assert.Equal(t, []string{
@@ -220,9 +199,22 @@ func TestMasks(t *testing.T) {
 	assert.Equal(t, "{id: ***, name: ***, phone: 13800001234, ward: null} *** [{KIN [{kin: ***, id: null}]}]", show(mapping.Masks{}.Record(dataset, record)))
 	assert.Equal(t, "{id: ***, phone: 138****1234, ward: null} *** [{KIN [{id: null}]}]",
 		show(mapping.Masks{Default: mapping.Drop, Elements: map[string]mapping.Mask{"phone": mapping.MaskPhone}}.Record(dataset, record)))
+	assert.Equal(t, "138****1234", mapping.Masks{Elements: map[string]mapping.Mask{"PHONE": mapping.MaskPhone}}.Row(nil, record.Row).Get("phone").String())
 	hash := mapping.Hash([]byte("key"))
 	hashed := mapping.Masks{Key: hash}.Record(dataset, record)
 	assert.Equal(t, weir.Key{hash(weir.Text("new")), hash(weir.Text("old"))}, append(hashed.Key(), hashed.FormerKey...))
 	assert.Equal(t, "f7bc83f430538424b13298e6aa6fb143ef4d59a14946175997479dbc2d1a3cd8", hash(weir.Text("The quick brown fox jumps over the lazy dog")).String())
 	assert.Equal(t, before, show(record))
+}
+
+func TestRulesThatCouldOnlyDoHarmAreMistakes(t *testing.T) {
+	id := mapping.Column("id", "id")
+	check := func(rule mapping.Rule) error { return mapping.Check(mapping.Table("t").To(open("D", "id"), rule)) }
+	for _, mask := range []mapping.Mask{mapping.MaskIdentity, mapping.MaskPhone, mapping.Hide, mapping.Drop} {
+		assert.ErrorContains(t, check(id.Masked(mask)), "would make one record of several rows")
+	}
+	assert.NoError(t, check(id.Masked(mapping.Hash([]byte("key")))))
+	for _, layout := range []string{"yyyyMMdd", "%Y%m%d", "01-02", "15:04Z07:00", ""} {
+		assert.ErrorContains(t, check(id.Layout(layout)), "has no year", layout)
+	}
 }

@@ -22,7 +22,7 @@ func TestFilterTransitions(t *testing.T) {
 	b := mapping.Table("orders").WhereFunc(stateIs("signed"), "state").To(open("D", "id"), mapping.SameNames("id", "state"))
 	assert.Equal(t, []string{
 		"0 D filtered", "1 D upsert {id: 2, state: signed}", "2 D delete {id: 2, state: signed}", "3 D filtered",
-		"4 D upsert {id: 4, state: signed} from 3", "5 D filtered", "6 D delete {id: 5, state: draft}", "7 D filtered",
+		"4 D upsert {id: 4, state: signed} from 3", "5 D filtered", "6 D delete {id: 5}", "7 D filtered",
 		"8 D delete {id: 6}", "9 D delete {id: 7}", "10 filtered",
 	}, outcomes(t, b,
 		orders.insert(1, "draft"),
@@ -36,6 +36,23 @@ func TestFilterTransitions(t *testing.T) {
 		orders.delete(6, absent),
 		orders.update(7, absent, 7, "void"),
 		newTable("other", "id").insert(1)))
+}
+
+func TestValuesOutsideTheFilterStayAtTheSource(t *testing.T) {
+	orders, signed := newTable("orders", "id", "no", "name", "state"), mapping.Table("orders").WhereFunc(stateIs("signed"), "state")
+	rules := mapping.SameNames("id", "no", "name")
+	changes := []weir.Change{orders.change(weir.OpUpsert, 1, "A", "患者甲", "draft"), orders.update(2, "B", "患者乙", absent, 2, "B", "患者乙", "draft")}
+	assert.Equal(t, []string{"0 D delete {id: 1, no: A}", "1 D delete {id: 2, no: B}"}, outcomes(t, signed.To(open("D", "no"), rules), changes...))
+	assert.Equal(t, []string{"0 D delete {id: 1, no: A, name: 患者甲}"}, outcomes(t, signed.WholeDeletes().To(open("D", "no"), rules), changes[0]))
+}
+
+func TestARowDeletedWithWhatItsFilterReadsIsDeletedDownstream(t *testing.T) {
+	db := openSQLite(t, "CREATE TABLE visit (id INTEGER PRIMARY KEY)", "CREATE TABLE fee (id INTEGER PRIMARY KEY, visit_id INT, no TEXT, paid INT)")
+	fee, source := newTable("fee", "id", "visit_id", "no", "paid"), mapping.Table("fee").Where("paid = 1").Where("visit_id IN (SELECT v.id FROM visit v)")
+	mapper := mapping.Combine(source.To(open("D", "id"), mapping.SameNames("id", "no")), source.To(open("BY_NO", "no"), mapping.SameNames("no")))
+	prepare(t, mapper, db)
+	assert.Equal(t, []string{"0 D delete {id: 1}", "0 BY_NO filtered", "1 D filtered", "1 BY_NO filtered"},
+		outcomes(t, mapper, fee.delete(1, 7, "A", 1), fee.delete(2, 7, "A", 0)))
 }
 
 func TestARowThatPassesBetweenBindingsIsKept(t *testing.T) {
@@ -68,7 +85,7 @@ func TestOnlyAndTruncate(t *testing.T) {
 
 	_, err := mapping.Table("t").To(open("D", "id"), id).Map(t.Context(), []weir.Change{source.truncate()})
 	assert.True(t, weir.IsFatal(err))
-	assert.ErrorContains(t, err, "table t was truncated; to go on, give its binding IgnoreTruncate, or PassTruncate")
+	assert.ErrorContains(t, err, "table t was truncated; to go on, give its mapping.Table IgnoreTruncate, or PassTruncate")
 }
 
 func TestPartialImages(t *testing.T) {

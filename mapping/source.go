@@ -9,7 +9,8 @@ import (
 )
 
 // A Source is a table, and which of its changes count. Its methods return a changed copy, so one
-// Source can begin several bindings. It ends in [Source.To], [Source.AddTo] or [Source.Subset].
+// Source can begin several bindings. It ends in [Source.To], [Source.AddTo], [Source.Subset]
+// or [Source.Each].
 type Source struct {
 	table      string
 	conditions []condition
@@ -17,10 +18,11 @@ type Source struct {
 	order      int
 	truncates  truncation
 
-	noDeletes  bool
-	deleteDays int
-	timeColumn string
-	zone       *time.Location
+	noDeletes    bool
+	wholeDeletes bool
+	deleteDays   int
+	timeColumn   string
+	zone         *time.Location
 
 	link, masterLink []string
 	sortBy           []string
@@ -82,6 +84,14 @@ func (s *Source) takes(op weir.Op) bool {
 // NoDeletes withholds every delete, also that of a row which leaves the filter.
 func (s Source) NoDeletes() Source {
 	s.noDeletes = true
+	return s
+}
+
+// WholeDeletes has the delete of a row that may never have been inside the filter, such as a polled one,
+// carry all elements. By default it has only those of the keys, so that the others stay at the source.
+// It is for a subscriber that knows its rows by other elements.
+func (s Source) WholeDeletes() Source {
+	s.wholeDeletes = true
 	return s
 }
 

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -30,7 +31,7 @@ func edited(t *testing.T, oldNew ...string) (*mapping.Standard, error) {
 
 func roundTrip(t *testing.T, standard *mapping.Standard) *mapping.Standard {
 	t.Helper()
-	text, err := json.Marshal(standard)
+	text, err := json.Marshal(*standard)
 	require.NoError(t, err)
 	var read *mapping.Standard
 	require.NoError(t, json.Unmarshal(text, &read))
@@ -46,7 +47,7 @@ func TestStandardFileMistakes(t *testing.T) {
 		`line 31: "1" is given twice`:    {`"2": "女性"`, `"1": "女性"`},
 		"line 3: this is not JSON":       {`"1.0"`, `'1.0'`},
 		"not UTF-8":                      {"男性", "\xc4\xd0\xd0\xd4"},
-		"it has format 2":                {`"version": "1.0"`, `"format": 2`},
+		"it has format 2":                {`"version": "1.0"`, `"units": [], "format": 2`},
 		"nested more than 32 deep":       {`"1.0"`, strings.Repeat("[", 40) + strings.Repeat("]", 40)},
 		"lists element SEX twice":        {`"SEX_NAME"`, `"SEX"`},
 		"subset MAIN_DIAG is listed twi": {`"OTHER_DIAG"`, `"MAIN_DIAG"`},
@@ -183,8 +184,33 @@ func TestReadCodeTable(t *testing.T) {
 	}
 	domain, err := mapping.ReadDomain(bytes.NewBufferString("值,值含义\n1,男\n"), "SEX", mapping.CodeFile{})
 	require.NoError(t, err)
-	assert.Equal(t, []string{"F"}, want.Outside(domain))
+	assert.Equal(t, []string{"F"}, want.Over(mapping.CodeTable{"none": {}}).Outside(domain))
 	assert.Equal(t, "男", want.Named(domain)["01"].Name)
+}
+
+func TestAMergedCellIsInEachOfItsRows(t *testing.T) {
+	book := excelize.NewFile()
+	for i, row := range [][]string{{"性别对照表"}, {"本地代码", "标准代码", "备注"}, {"", "", "一", "二"}, {"M", "1"}, {"男"}, {}, {"U"}, {"F", "2"}} {
+		require.NoError(t, book.SetSheetRow("Sheet1", "A"+strconv.Itoa(i+1), &row))
+	}
+	for _, cells := range [][2]string{{"A1", "D1"}, {"A2", "A3"}, {"B2", "B3"}, {"C2", "D2"}, {"B4", "B6"}} {
+		require.NoError(t, book.MergeCell("Sheet1", cells[0], cells[1]))
+	}
+	workbook, err := book.WriteToBuffer()
+	require.NoError(t, err)
+	table, err := mapping.ReadCodeTable(workbook, mapping.CodeFile{})
+	require.NoError(t, err)
+	assert.Equal(t, mapping.CodeTable{"M": {Code: "1"}, "男": {Code: "1"}, "F": {Code: "2"}}, table)
+}
+
+func TestAQueriedCodeWithAnEmptyMatchIsNotMatched(t *testing.T) {
+	db := openSQLite(t, "CREATE TABLE t (id INTEGER PRIMARY KEY, c TEXT)", "CREATE TABLE dict (own TEXT, code TEXT)",
+		"INSERT INTO dict VALUES ('U', '9'), ('M', ''), ('X', ' ')")
+	b := mapping.Table("t").To(open("D", "id"), mapping.SameNames("id"), mapping.Code("E", "c", &mapping.CodeQuery{SQL: "SELECT own, code FROM dict", Over: sexCodes}))
+	prepare(t, b, db)
+	source := newTable("t", "id", "c")
+	assert.Equal(t, []string{"0 D upsert {id: 1, E: 1}", "1 D rejected: element E (from c): the code is not in the code table"},
+		outcomes(t, b, source.insert(1, "M"), source.insert(2, "X")))
 }
 
 func TestReverse(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/mapping/internal/jsonfile"
+	"github.com/weir/weir/internal/jsonfile"
 	"github.com/weir/weir/mapping/internal/suggest"
 )
 
@@ -63,11 +63,10 @@ type domainJSON struct {
 // docs/standards.md describes the form.
 func ReadStandard(r io.Reader) (*Standard, error) {
 	var file standardJSON
-	if err := jsonfile.Read(r, &file); err != nil {
+	if err := jsonfile.Read(r, &file); file.Format > standardFormat { // which explains any unknown field
+		return nil, fmt.Errorf("mapping: standard: it has format %d, and this Weir reads format %d: upgrade Weir", file.Format, standardFormat)
+	} else if err != nil {
 		return nil, fmt.Errorf("mapping: standard: %w", err)
-	}
-	if file.Format > standardFormat {
-		return nil, fmt.Errorf("mapping: standard: it has format %d, and this Weir reads format %d", file.Format, standardFormat)
 	}
 	s := &Standard{Name: file.Name, Version: file.Version, Publishers: file.Publishers, History: file.History}
 	var m mistakes
@@ -118,7 +117,7 @@ func typeNames() (names []string) {
 }
 
 // MarshalJSON writes what [ReadStandard] reads. Equal standards give equal bytes.
-func (s *Standard) MarshalJSON() ([]byte, error) {
+func (s Standard) MarshalJSON() ([]byte, error) {
 	if err := s.Check(); err != nil {
 		return nil, err
 	}

@@ -19,6 +19,7 @@ import (
 type step struct {
 	name    string // for the report
 	retypes bool
+	masks   bool
 	apply   func(weir.Value) (weir.Value, error)
 }
 
@@ -82,10 +83,17 @@ func (r Rule) Charset(name string) Rule {
 }
 
 // Layout reads the rule's columns as wall clocks written in a layout of package time,
-// such as "20060102". A layout with a zone gives instants.
+// such as "20060102". A layout with a zone gives instants, and one with no date gives times of day.
 func (r Rule) Layout(layout string) Rule {
+	sample := time.Date(2023, 11, 22, 10, 30, 0, 0, time.UTC)
+	shows := func(other time.Time) bool { return other.Format(layout) != sample.Format(layout) }
 	moment := weir.DateTime
-	if strings.Contains(layout, "Z07") || strings.Contains(layout, "-07") {
+	switch {
+	case !shows(sample.AddDate(1, 1, 1)) && shows(sample.Add(time.Hour)) && !shows(sample.In(time.FixedZone("", 3600)).Add(-time.Hour)):
+		moment = func(t time.Time) weir.Value { return weir.MustParse(weir.KindTime, t.Format("15:04:05.999999999")) }
+	case !shows(sample.AddDate(28, 0, 0)): // the same weekday
+		return r.mistaken(fmt.Sprintf("layout %q has no year; it is written as Go writes times, as in 20060102150405", layout))
+	case strings.Contains(layout, "Z07") || strings.Contains(layout, "-07"):
 		moment = weir.Instant
 	}
 	return r.cleaning(step{name: "read as " + layout, retypes: true, apply: func(v weir.Value) (weir.Value, error) {
@@ -164,20 +172,29 @@ func (r Rule) IfNull(value string) Rule {
 	}})
 }
 
-const maskedStep = "masked"
-
-// Masked hides the result from every sink, and from the store's pages.
+// Masked hides the result from every sink, and from the store's pages. A key takes only a mask
+// that keeps values distinct, such as [Hash].
 func (r Rule) Masked(mask Mask) Rule {
 	if mask == nil {
 		return r.mistaken("the mask is nil")
 	}
-	return r.finishing(step{name: maskedStep, retypes: true, apply: func(v weir.Value) (_ weir.Value, err error) {
+	return r.finishing(step{name: "masked", retypes: true, masks: true, apply: func(v weir.Value) (_ weir.Value, err error) {
 		defer guard(&err)
 		if v = mask.apply(v); v.IsAbsent() {
 			v = weir.Null()
 		}
 		return v, nil
 	}})
+}
+
+// mergesKeys reports whether the step is a mask that gives one value for two identity numbers.
+func (s step) mergesKeys() bool {
+	if !s.masks {
+		return false
+	}
+	one, err := s.apply(weir.Text("999999198001010011"))
+	other, _ := s.apply(weir.Text("999999199001010011"))
+	return err == nil && one == other
 }
 
 var errNoValue = errors.New("the function returned an absent value: return weir.Null() for none, and name every column that it reads")

@@ -227,7 +227,11 @@ func (s *Standard) partNames() []string {
 // reload. If the standard breaks bindings, the error lists them all, and mapper is still good.
 func Rebind(mapper Mapper, standard *Standard) (Mapper, error) {
 	var m mistakes
-	mappers := slices.Clone(groupOf(mapper).mappers)
+	given := groupOf(mapper)
+	if len(given.bindings) == 0 {
+		m.add("the mapper has no binding to make anew; if it wraps another mapper, rebind that one and wrap it again")
+	}
+	mappers := slices.Clone(given.mappers)
 	for i, mapper := range mappers {
 		old, ok := mapper.(*Binding)
 		if !ok {

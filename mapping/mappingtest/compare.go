@@ -51,19 +51,32 @@ func (c Case) pick(outcomes []mapping.Outcome) (mapping.Outcome, error) {
 		}
 		datasets = append(datasets, o.Record.Dataset)
 	}
+	if c.RecordKey != "" && concerned {
+		var keys []string
+		for _, o := range telling {
+			if o.Verdict != mapping.Mapped || o.Record.Key().String() == c.RecordKey {
+				return o, nil
+			}
+			keys = append(keys, o.Record.Key().String())
+		}
+		return mapping.Outcome{}, fmt.Errorf("want a record with key %q, got %q", c.RecordKey, keys)
+	}
 	switch {
 	case !concerned:
 		return mapping.Outcome{}, fmt.Errorf("the table does not feed dataset %s%s", c.Dataset, suggest.Hint(c.Dataset, datasets))
 	case len(telling) == 0:
 		return mapping.Outcome{Verdict: mapping.Filtered}, nil
 	case len(telling) > 1:
-		return mapping.Outcome{}, fmt.Errorf("the change has outcomes for %q: pick one with Dataset, or use a golden file", datasets)
+		return mapping.Outcome{}, fmt.Errorf("the change has outcomes for %q: pick one with Dataset and RecordKey", datasets)
 	}
 	return telling[0], nil
 }
 
 func verdictOf(o mapping.Outcome) string {
-	name := []string{"a record", "merged", "filtered", "withheld", "rejected"}[min(o.Verdict, mapping.Rejected)]
+	name := o.Verdict.String()
+	if o.Verdict == mapping.Mapped {
+		name = "a record"
+	}
 	if o.Reason != "" {
 		return name + " (" + o.Reason + ")"
 	}

@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/jsonfile"
 	"github.com/weir/weir/internal/tabular"
-	"github.com/weir/weir/mapping/internal/jsonfile"
 )
 
 // A Row gives values by name. A value is nil for null, a string, bool, int, int64, uint64, float64,

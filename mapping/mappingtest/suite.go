@@ -20,7 +20,7 @@ import (
 type Suite struct {
 	Mapper mapping.Mapper
 	// Table is the table of the cases that name none. The default is the last of [mapping.Tables]:
-	// that of a single binding. A host's own mapper needs it set.
+	// that of a single binding. A mapper that names no table needs it set.
 	Table string
 	// Key is that table's key. Bindings need none; [mapping.Copy] and a host's own mapper may.
 	Key []string
@@ -31,6 +31,7 @@ type Suite struct {
 	Tables map[string][]Row
 	// Lookups answers each element's look-up or code query, as in {"DEPT_NAME": {"D01": "心内科"}}.
 	// Where a look-up uses further columns of the row, they follow in the key after commas.
+	// A [mapping.BaseTable] that the host's own mapper calls is answered under its table's name.
 	Lookups map[string]Row
 	// DB runs the rules and filters that are SQL, and the look-ups that have no fixture. It may be nil.
 	DB *drivers.DB
@@ -49,8 +50,8 @@ type Case struct {
 	// Time is the commit time.
 	Time time.Time
 
-	// Dataset picks the outcome to check, where the change has several.
-	Dataset string
+	// Dataset and RecordKey, the text of a [weir.Key], pick the outcome to check where the change has several.
+	Dataset, RecordKey string
 	// Want holds elements of the record; the others are not checked. A [weir.Value] must match
 	// exactly, and any other value by its text.
 	Want Row

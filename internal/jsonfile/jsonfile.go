@@ -3,10 +3,13 @@ package jsonfile
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"reflect"
+	"strings"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
@@ -18,8 +21,7 @@ const MaxBytes = 64 << 20
 
 const maxDepth = 32
 
-// Read decodes one document into target. Numbers keep their digits. It refuses what the standard
-// library would pass over: an unknown or repeated name, bytes that are not UTF-8, text after the end.
+// Read is [Decode] for a file, which may have a byte-order mark. Its names are compared exactly.
 func Read[T any](r io.Reader, target *T) error {
 	data, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), MaxBytes+1))
 	switch {
@@ -27,6 +29,14 @@ func Read[T any](r io.Reader, target *T) error {
 		return err
 	case len(data) > MaxBytes:
 		return fmt.Errorf("the file is larger than the limit of %d bytes", MaxBytes)
+	}
+	return Decode(data, target, func(name string) string { return name })
+}
+
+// Decode decodes one document into target. Numbers keep their digits. It refuses what the standard library
+// would pass over: bytes that are not UTF-8, text after the end, an unknown name, and two that fold to the same.
+func Decode[T any](data []byte, target *T, fold func(name string) string) error {
+	switch {
 	case !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0:
 		return errors.New("the file is not UTF-8: save it as UTF-8")
 	case len(bytes.TrimSpace(data)) == 0:
@@ -42,14 +52,31 @@ func Read[T any](r io.Reader, target *T) error {
 		return err
 	}
 	decoder := newDecoder(data)
-	if err := checkNames(decoder, 0); err != nil {
+	if err := checkNames(decoder, fold, 0); err != nil {
 		return at(decoder.InputOffset(), err)
 	}
-	err = newDecoder(data).Decode(target)
+	err := newDecoder(data).Decode(target)
 	if misfit, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return at(misfit.Offset, fmt.Errorf("%q is a JSON %s, and its type must be %s", misfit.Field, misfit.Value, misfit.Type.Kind()))
+		name := cmp.Or(misfit.Field[strings.LastIndex(misfit.Field, ".")+1:], "the document")
+		return at(misfit.Offset, fmt.Errorf("%q is a JSON %s, and must be %s", name, misfit.Value, spell(misfit.Type.Kind())))
 	}
 	return err
+}
+
+func spell(kind reflect.Kind) string {
+	switch kind {
+	case reflect.String:
+		return "text in quotes"
+	case reflect.Bool:
+		return "true or false"
+	case reflect.Int:
+		return "a whole number"
+	case reflect.Slice:
+		return "a list in brackets"
+	case reflect.Struct, reflect.Map:
+		return "an object in braces"
+	}
+	return "a number"
 }
 
 func newDecoder(data []byte) *json.Decoder {
@@ -59,7 +86,7 @@ func newDecoder(data []byte) *json.Decoder {
 	return decoder
 }
 
-func checkNames(decoder *json.Decoder, depth int) error {
+func checkNames(decoder *json.Decoder, fold func(string) string, depth int) error {
 	token, err := decoder.Token()
 	opening, nests := token.(json.Delim)
 	if err != nil || !nests {
@@ -68,19 +95,20 @@ func checkNames(decoder *json.Decoder, depth int) error {
 	if depth == maxDepth {
 		return fmt.Errorf("the document is nested more than %d deep", maxDepth)
 	}
-	seen := map[json.Token]bool{}
+	seen := map[string]bool{}
 	for decoder.More() {
 		if opening == '{' {
 			name, err := decoder.Token()
 			if err != nil {
 				return err
 			}
-			if seen[name] {
+			key := fold(fmt.Sprint(name))
+			if seen[key] {
 				return fmt.Errorf("%q is given twice", name)
 			}
-			seen[name] = true
+			seen[key] = true
 		}
-		if err := checkNames(decoder, depth+1); err != nil {
+		if err := checkNames(decoder, fold, depth+1); err != nil {
 			return err
 		}
 	}

@@ -1,0 +1,92 @@
+package mapping_test
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/mapping"
+)
+
+var listed = newTable("t", "id", "codes", "note")
+
+// perCode gives a record for each of a row's codes.
+func perCode(_ context.Context, c weir.Change) (records []weir.Record, _ error) {
+	codes := c.Row().Get("codes").String()
+	switch codes {
+	case "bad":
+		return nil, errors.New("bad codes")
+	case "boom":
+		panic(codes)
+	}
+	for _, code := range strings.Fields(codes) {
+		records = append(records, weir.Record{Dataset: "A", Row: newTable("", "code", "note").row(code, c.Row().Get("note"))})
+	}
+	return records, nil
+}
+
+func TestEach(t *testing.T) {
+	got := outcomes(t, mapping.Table("t").Each(perCode), listed.insert(1, "", nil), listed.insert(2, "a b", nil),
+		newTable("other", "codes").insert("a"), listed.insert(3, "bad", nil), listed.delete(2, "a", weir.Unreadable(nil)), listed.insert(4, "boom", nil))
+	assert.Equal(t, []string{"0 filtered", "1 A upsert {code: a, note: null}", "1 A upsert {code: b, note: null}", "2 filtered",
+		"3 rejected: bad codes", "4 A delete {code: a}"}, got[:6])
+	assert.Contains(t, got[6], "5 rejected: the function panicked")
+}
+
+func TestARecordWithNoOpFollowsItsRow(t *testing.T) {
+	assert.Equal(t, []string{
+		"0 A upsert {code: b, note: x} from a", "1 A delete {code: a, note: x}", "1 A upsert {code: b, note: x}", "1 A upsert {code: c, note: x}",
+		"2 A upsert {code: a, note: x}", "3 filtered", "4 A patch {code: a}", "5 A upsert {code: a, note: x}",
+	}, outcomes(t, mapping.Table("t").Each(perCode), listed.update(1, "a", "x", 1, "b", "x"), listed.update(1, "a b", "x", 1, "b c", "x"),
+		listed.update(1, "bad", "x", 1, "a", "x"), listed.update(1, "a", "x", 1, "", "x"),
+		listed.update(1, absent, absent, 1, "a", absent), listed.update(1, "a", "x", 2, absent, absent)))
+
+	history := mapping.Table("t").Each(func(_ context.Context, c weir.Change) ([]weir.Record, error) {
+		return []weir.Record{{Dataset: "LOG", Op: weir.OpUpsert, Row: newTable("", "id").row(c.Row().Get("id"))}}, nil
+	})
+	assert.Equal(t, []string{"0 LOG upsert {id: 2}", "1 LOG upsert {id: 2}"},
+		outcomes(t, history, listed.update(1, "a", "x", 2, "a", "x"), listed.delete(2, "a", "x")))
+}
+
+func TestEachLosesNoDeleteUnasked(t *testing.T) {
+	assert.Contains(t, outcomes(t, mapping.Table("t").Each(perCode), listed.delete(1, absent, absent))[0], "0 rejected: the delete leaves out columns")
+	assert.Equal(t, []string{"0 withheld", "1 A withheld", "1 A upsert {code: b, note: x}"},
+		outcomes(t, mapping.Table("t").NoDeletes().Each(perCode), listed.delete(1, absent, absent), listed.update(1, "a b", "x", 1, "b", "x")))
+}
+
+func TestEachStopsAtATruncate(t *testing.T) {
+	same := func(_ context.Context, c weir.Change) ([]weir.Record, error) {
+		return []weir.Record{{Dataset: "A", Row: c.Row()}}, nil
+	}
+	_, err := mapping.Table("t").Each(same).Map(t.Context(), []weir.Change{listed.truncate()})
+	assert.True(t, weir.IsFatal(err))
+	assert.Equal(t, []string{"0 A truncate {}"}, outcomes(t, mapping.Table("t").PassTruncate().Each(same), listed.truncate()))
+	assert.Equal(t, []string{"0 withheld"}, outcomes(t, mapping.Table("t").IgnoreTruncate().Each(same), listed.truncate()))
+}
+
+func TestEachIsCheckedAndListed(t *testing.T) {
+	mapper := mapping.Combine(mapping.Table("late").Order(2).Each(perCode), mapping.Table("early").Order(1).To(open("D", "id"), mapping.SameNames("id")))
+	assert.Equal(t, []string{"early", "late"}, mapping.Tables(mapper))
+	assertMistakes(t, mapping.Table("visits").Each(nil).(mapping.Preparer).Prepare(t.Context(), catalog{tables: []string{"visit"}}),
+		"did you mean visit?", "the function is nil")
+	assertMistakes(t, mapping.Check(mapping.Combine(mapper, mapping.Combine(mapper, nil), mapping.Table("t").Where("a = 1").Each(nil))),
+		"a mapper is nil", "the function is nil", "filter in the function")
+}
+
+type wrapper struct{ mapping.Mapper }
+
+func (w wrapper) Unwrap() mapping.Mapper { return w.Mapper }
+
+func TestAWrappedMapperIsSeenButNotRebound(t *testing.T) {
+	standard := readStandard(t)
+	wrapped := wrapper{employeeBinding(standard, sexCodes)}
+	assert.Equal(t, []string{"r_employee"}, mapping.Tables(wrapped))
+	require.ErrorContains(t, mapping.Check(wrapper{employeeBinding(standard, nil)}), "the code table is empty")
+	_, err := mapping.Rebind(wrapped, standard)
+	assert.ErrorContains(t, err, "no binding to make anew")
+}
