@@ -22,6 +22,9 @@ const (
 	Total
 )
 
+// String returns the name of the constant.
+func (t Timing) String() string { return nameOf(int(t), "Instant", "InstantAtStart", "Mean", "Total") }
+
 func (t Timing) overSpan() bool { return t == Mean || t == Total }
 
 // An Item is an input or an output: what its values are, and where and when they hold.

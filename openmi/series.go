@@ -92,7 +92,7 @@ type Recorder struct {
 }
 
 // Series returns what has been recorded.
-func (r *Recorder) Series() Series { return Series{Item: r.Item, Records: r.records} }
+func (r *Recorder) Series() *Series { return &Series{Item: r.Item, Records: r.records} }
 
 // Initialize implements [Engine].
 func (r *Recorder) Initialize(context.Context, *Arguments) (Model, error) {

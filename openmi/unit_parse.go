@@ -15,7 +15,7 @@ var unitTerm = regexp.MustCompile(`^\s*([/*·⋅.]?)\s*(?:(\d+(?:\.\d+)?(?:[eE]-
 
 // ParseUnit reads a unit such as "m3/s", "m³/s", "kg m-3", "mg/L", "1/d", "10^4 m3/d", "万m³/d" or "°C".
 // A slash divides by the one term that follows it. Letter case matters, as it does in SI. A temperature has its
-// offset only when it stands alone.
+// offset only when it stands alone or, as in "0.1°C", beside a number.
 func ParseUnit(symbol string) (Unit, error) {
 	// Superscripts become plain digits next, which would turn 10⁴ into 104.
 	rest := powerOfTen.ReplaceAllString(strings.TrimSpace(symbol), "10^$1")
@@ -25,6 +25,7 @@ func ParseUnit(symbol string) (Unit, error) {
 		return unit, nil
 	}
 	unit := Unit{Symbol: symbol, Factor: 1}
+	symbols := 0
 	for first := true; first || rest != ""; first = false {
 		match := unitTerm.FindStringSubmatch(rest)
 		if match == nil {
@@ -45,6 +46,11 @@ func ParseUnit(symbol string) (Unit, error) {
 		}
 		if match[1] == "/" {
 			power = -power
+		}
+		if match[4] != "" {
+			if symbols, unit.Offset = symbols+1, 0; symbols == 1 && power == 1 {
+				unit.Offset = term.Offset
+			}
 		}
 		unit.Factor *= math.Pow(term.Factor, power)
 		unit.Dimension = unit.Dimension.times(term.Dimension, power)

@@ -18,7 +18,7 @@ const (
 // A curve is one element of a series.
 type curve struct {
 	label, color string
-	series       openmi.Series
+	series       *openmi.Series
 	element      int
 }
 
@@ -34,7 +34,7 @@ func (s *storm) plot() []byte {
 	fmt.Fprintf(p, `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %g %g" font-family="sans-serif" font-size="12" fill="%s">`+"\n",
 		plotWidth, height, ink)
 	fmt.Fprintln(p, `<title>Rain, flow and oxygen in a storm</title><rect width="100%" height="100%" fill="white"/>`)
-	p.panel("Rain, mm in each hour", curve{"gauge", blue, *s.rain, 0})
+	p.panel("Rain, mm in each hour", curve{"gauge", blue, s.rain, 0})
 	p.panel("Flow, m³/s", curve{"catchment runoff", orange, s.runoff.Series(), 0}, curve{"reach outflow", blue, s.outflow.Series(), 0})
 	p.panel("Dissolved oxygen below the outfall, mg/L", curve{"at 5 km", orange, s.oxygen.Series(), 0}, curve{"at 15 km", blue, s.oxygen.Series(), 1})
 	for t := s.period.Start; t.Before(s.period.End); t = t.Add(12 * time.Hour) {

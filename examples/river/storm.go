@@ -100,7 +100,7 @@ type balance struct{ rain, upstream, lost, released, stored float64 }
 func (b balance) residual() float64 { return b.rain + b.upstream - b.lost - b.released - b.stored }
 
 func (s *storm) balance() balance {
-	sum := func(series openmi.Series) (total float64) {
+	sum := func(series *openmi.Series) (total float64) {
 		for _, r := range series.Records {
 			total += r.Values[0]
 		}
@@ -110,7 +110,7 @@ func (s *storm) balance() balance {
 		records := storage.Series().Records
 		return records[len(records)-1].Values[0] - records[0].Values[0]
 	}
-	rain := sum(*s.rain) / 1e3 * catchmentArea * 1e6
+	rain := sum(s.rain) / 1e3 * catchmentArea * 1e6
 	return balance{
 		rain: rain, upstream: baseFlow * 1e4 * s.period.Duration().Hours() / 24,
 		lost: rain * rainLoss, released: sum(s.released.Series()), stored: gain(s.inCatchment) + gain(s.inReach),

@@ -2,18 +2,18 @@ package mdi
 
 import (
 	"bytes"
-	"encoding/json"
 	"encoding/xml"
 	"errors"
 	"fmt"
 	"io"
 	"reflect"
 	"strings"
-	"unicode/utf8"
 
 	"golang.org/x/text/encoding/htmlindex"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/weir/weir/internal/jsonfile"
 )
 
 // maxBytes limits a document. It holds meshes of several hundred thousand elements.
@@ -44,64 +44,18 @@ func Read(r io.Reader) (*ElementSet, error) {
 }
 
 func readJSON(data []byte) (document, error) {
-	if !utf8.Valid(data) {
-		return document{}, errors.New("the JSON is not in UTF-8")
-	}
-	at := func(offset int64, err error) error {
-		return fmt.Errorf("line %d: %w", 1+bytes.Count(data[:min(int(offset), len(data))], []byte("\n")), err)
-	}
-	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(data, &struct{}{})); ok {
-		return document{}, at(syntax.Offset, syntax)
-	}
-	names := json.NewDecoder(bytes.NewReader(data))
-	if err := refuseRepeats(names); err != nil {
-		return document{}, at(names.InputOffset(), err)
-	}
 	// The root's name may be left out.
 	var file struct {
 		document
 		Root *document `json:"MDIElementSet"`
 	}
-	in := json.NewDecoder(bytes.NewReader(data))
-	in.DisallowUnknownFields()
-	err := in.Decode(&file)
-	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		err = at(mistyped.Offset, fmt.Errorf("%s cannot be a JSON %s", strings.TrimPrefix(mistyped.Field, "document."), mistyped.Value))
-	}
-	if err != nil || file.Root == nil {
+	if err := jsonfile.Decode(data, &file, strings.ToLower); err != nil || file.Root == nil {
 		return file.document, err
 	}
 	if !reflect.ValueOf(file.document).IsZero() {
 		return document{}, errors.New("there are fields beside " + rootName)
 	}
 	return *file.Root, nil
-}
-
-// refuseRepeats walks one value. Left alone, encoding/json lets the last of two equal names win.
-func refuseRepeats(in *json.Decoder) error {
-	token, err := in.Token()
-	if _, nested := token.(json.Delim); err != nil || !nested {
-		return err
-	}
-	seen := map[string]bool{}
-	for in.More() {
-		if token == json.Delim('{') {
-			name, err := in.Token()
-			if err != nil {
-				return err
-			}
-			key := strings.ToLower(fmt.Sprint(name))
-			if seen[key] {
-				return fmt.Errorf("%q is given twice", name)
-			}
-			seen[key] = true
-		}
-		if err := refuseRepeats(in); err != nil {
-			return err
-		}
-	}
-	_, err = in.Token()
-	return err
 }
 
 func readXML(data []byte) (d document, err error) {
@@ -139,6 +93,8 @@ type openElement struct {
 	name string
 	kind reflect.Type
 	seen map[string]bool
+	// blank is set while an optional number has no text, which encoding/xml would read as 0.
+	blank bool
 }
 
 func (s *strictXML) Token() (xml.Token, error) {
@@ -149,8 +105,14 @@ func (s *strictXML) Token() (xml.Token, error) {
 			return nil, err
 		}
 	case xml.EndElement:
+		if closed := s.open[len(s.open)-1]; closed.blank {
+			return nil, fmt.Errorf("%s is empty: give it a number, or leave it out", closed.name)
+		}
 		s.open = s.open[:len(s.open)-1]
 	case xml.CharData:
+		if len(bytes.TrimSpace(t)) > 0 {
+			s.open[len(s.open)-1].blank = false
+		}
 		if bytes.ContainsRune(t, '\n') { // An editor has put the value on a line of its own.
 			token = xml.CharData(bytes.TrimSpace(t))
 		}
@@ -166,6 +128,7 @@ func (s *strictXML) enter(element xml.StartElement) error {
 		}
 	}
 	kind := childType(parent.kind, name)
+	blank := kind == reflect.TypeFor[*float64]()
 	switch {
 	case kind == nil:
 		return fmt.Errorf("%s cannot have <%s>", parent.name, name)
@@ -180,7 +143,7 @@ func (s *strictXML) enter(element xml.StartElement) error {
 		parent.seen = map[string]bool{}
 	}
 	parent.seen[name] = true
-	s.open = append(s.open, openElement{name: "<" + name + ">", kind: kind})
+	s.open = append(s.open, openElement{name: "<" + name + ">", kind: kind, blank: blank})
 	return nil
 }
 

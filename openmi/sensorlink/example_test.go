@@ -29,7 +29,7 @@ func Example() {
 	if _, err := service.CreateModel(ctx, sensor.Model{ID: "forecast", Fields: fields}); err != nil {
 		log.Fatal(err)
 	}
-	outflow := openmi.Series{
+	outflow := &openmi.Series{
 		Item:    openmi.Item{ID: "outflow", Quantity: "discharge", Unit: openmi.MustParseUnit("m3/s")},
 		Records: []openmi.Record{openmi.At(time.Date(2024, 6, 1, 0, 0, 0, 0, time.UTC), 1.5)},
 	}

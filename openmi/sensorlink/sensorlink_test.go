@@ -97,7 +97,7 @@ func TestAbsentFlaggedAndUndetectedReadings(t *testing.T) {
 
 func TestALongSeriesGoesThereAndBack(t *testing.T) {
 	service := newService(t)
-	s := openmi.Series{Item: openmi.Item{ID: "q", Unit: openmi.MustParseUnit("L/s"), Timing: openmi.Mean, Elements: openmi.IDs("a", "b")}}
+	s := &openmi.Series{Item: openmi.Item{ID: "q", Unit: openmi.MustParseUnit("L/s"), Timing: openmi.Mean, Elements: openmi.IDs("a", "b")}}
 	const count = 20_500
 	for i := range count {
 		s.Records = append(s.Records, openmi.Over(hour(float64(i)), hour(float64(i+1)), float64(i), math.NaN()))

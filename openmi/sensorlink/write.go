@@ -25,7 +25,7 @@ type Target struct {
 
 // Write stores a series, such as that of an [openmi.Recorder], in the sensor's unit. A mean or a total is stored at
 // the end of its span. A missing value stores nothing. After an error a part may be stored; writing again is harmless.
-func Write(ctx context.Context, service Writer, to Target, s openmi.Series) error {
+func Write(ctx context.Context, service Writer, to Target, s *openmi.Series) error {
 	model, err := service.Model(ctx, to.Model)
 	if err != nil {
 		return fmt.Errorf("sensorlink: %w", err)

@@ -19,7 +19,7 @@ func ExampleRead() {
 		log.Fatal(err)
 	}
 	item := openmi.Item{ID: "rain", Quantity: "rainfall", Unit: openmi.MustParseUnit(table.Units[0]), Timing: openmi.Total}
-	if err := series.WriteCSV(os.Stdout, *table.Spans(item, -time.Hour)); err != nil {
+	if err := series.WriteCSV(os.Stdout, table.Spans(item, -time.Hour)); err != nil {
 		log.Fatal(err)
 	}
 	// Output:

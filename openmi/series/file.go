@@ -9,6 +9,7 @@ import (
 	"io"
 	"io/fs"
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -76,7 +77,7 @@ func read(ctx context.Context, file io.Reader, q Query) (Table, error) {
 		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return Table{}, err
 		}
-		if strings.HasPrefix(row.Cells[0], "#") && cols.time == 0 || slices.Equal(row.Cells, header) {
+		if cols.time == 0 && isComment(row) || slices.Equal(row.Cells, header) {
 			continue
 		}
 		if len(row.Cells) > len(header) && strings.Join(row.Cells[len(header):], "") != "" {
@@ -104,6 +105,13 @@ func read(ctx context.Context, file io.Reader, q Query) (Table, error) {
 		return Table{}, err
 	}
 	return table, table.order()
+}
+
+// sheetError matches what a spreadsheet saves for a time that it could not compute or show.
+var sheetError = regexp.MustCompile(`^#(N/A|[A-Z/0]+[!?]|#+)$`)
+
+func isComment(row tabular.Row) bool {
+	return strings.HasPrefix(row.Cells[0], "#") && (!sheetError.MatchString(row.Cells[0]) || strings.Join(row.Cells[1:], "") == "")
 }
 
 func cellAt(row tabular.Row, column int) string {
@@ -216,7 +224,7 @@ func decimalMark(numbers []string, stated string) (cell.Decimal, error) {
 
 // WriteCSV writes a series with RFC 3339 times, and values that read back exactly; a missing one is an empty cell.
 // The header is time, then end for a series of spans, then the item's ID or the IDs of its elements.
-func WriteCSV(w io.Writer, s openmi.Series) error {
+func WriteCSV(w io.Writer, s *openmi.Series) error {
 	spans := s.Item.Timing == openmi.Mean || s.Item.Timing == openmi.Total
 	cells := []string{"time"}
 	if spans {

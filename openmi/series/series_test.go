@@ -24,7 +24,7 @@ const clean = "time,flow\n2024-03-01T08:00:00+08:00,1234.5\n2024-03-01T09:00:00+
 
 func text(t *testing.T, table series.Table) string {
 	var out strings.Builder
-	require.NoError(t, series.WriteCSV(&out, *table.Instants(openmi.Item{ID: "flow"})))
+	require.NoError(t, series.WriteCSV(&out, table.Instants(openmi.Item{ID: "flow"})))
 	return out.String()
 }
 
@@ -73,6 +73,8 @@ func TestAmbiguityIsRefusedWithItsCause(t *testing.T) {
 		"time,flow\n,5\n":                 "line 2: the time is not a time",
 		at + "high\n":                     "line 2: flow is not a number",
 		at + "<0.1\n":                     "line 2: flow is marked as below detection",
+		at + "1\n#VALUE!,2\n":             "line 3: the time",
+		at + "1\n####\n########,2\n":      "line 4: the time",
 		at + "1\nTotal,1\n":               "line 3: the time is not a time",
 		at + "1\n2024-03-01T00:00Z,2\n":   "lines 2 and 3 have the same time but different values",
 		"time,flow,Flow\n":                `columns 2 and 3 are both named "flow"`,
@@ -87,7 +89,7 @@ func TestAmbiguityIsRefusedWithItsCause(t *testing.T) {
 
 func TestNamesStayTextInASpreadsheet(t *testing.T) {
 	var out strings.Builder
-	require.NoError(t, series.WriteCSV(&out, openmi.Series{Item: openmi.Item{Elements: openmi.IDs("=1+1", "a,b")}}))
+	require.NoError(t, series.WriteCSV(&out, &openmi.Series{Item: openmi.Item{Elements: openmi.IDs("=1+1", "a,b")}}))
 	require.Equal(t, "time,'=1+1,\"a,b\"\n", out.String())
 }
 
