@@ -66,8 +66,8 @@ type Table struct {
 	Query string
 	// Key identifies a row. The default is the primary key; a view or a query needs it set.
 	Key []string
-	// Label is shown in the console. The default is Name.
-	Label string
+	// Title is shown in the console. The default is Name.
+	Title string
 	// Remember names columns whose last sent values are stored for each row, and given as the Before
 	// of its next change or its delete. A subset needs its join columns here, for the master that
 	// a row has left, and a binding's DeletesWithin needs its time.

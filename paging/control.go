@@ -119,13 +119,13 @@ func (p *Poller) Resume(ctx context.Context, name string) error {
 	})
 }
 
-// SetLabel replaces a table's Label. An empty label brings back the configured one.
-func (p *Poller) SetLabel(ctx context.Context, name, label string) error {
-	if len(label) > maxNameBytes {
-		return fmt.Errorf("paging: a label may have at most %d bytes", maxNameBytes)
+// SetTitle replaces a table's Title. An empty title brings back the configured one.
+func (p *Poller) SetTitle(ctx context.Context, name, title string) error {
+	if len(title) > maxNameBytes {
+		return fmt.Errorf("paging: a title may have at most %d bytes", maxNameBytes)
 	}
 	return p.withTable(ctx, name, func(ctx context.Context, s *session, t *table) error {
-		return t.steer(ctx, s, func(c *control) { c.Label = label })
+		return t.steer(ctx, s, func(c *control) { c.Title = title })
 	})
 }
 

@@ -62,7 +62,7 @@ func TestSetCursorDuringARun(t *testing.T) {
 	r.expect("1 2 5")
 }
 
-func TestPauseLabelAndNextRunSurviveARestart(t *testing.T) {
+func TestPauseTitleAndNextRunSurviveARestart(t *testing.T) {
 	r := newRig(t, embedded, createStamped, fiveRows)
 	r.config.Schedule = paging.Every(time.Hour)
 	r.start(paging.Table{Name: "t", By: paging.Sequence("id")})
@@ -71,7 +71,7 @@ func TestPauseLabelAndNextRunSurviveARestart(t *testing.T) {
 	require.Greater(t, time.Until(r.status().NextRun), 50*time.Minute)
 
 	require.NoError(t, r.Pause(r.ctx(), "t"))
-	require.NoError(t, r.SetLabel(r.ctx(), "t", "病案首页"))
+	require.NoError(t, r.SetTitle(r.ctx(), "t", "病案首页"))
 	longAgo := time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC)
 	require.NoError(t, r.SetNextRun(r.ctx(), "t", longAgo))
 	r.exec("INSERT INTO t (id) VALUES (6)")
@@ -79,7 +79,7 @@ func TestPauseLabelAndNextRunSurviveARestart(t *testing.T) {
 	require.ErrorContains(t, r.RunNow(r.ctx(), "t"), "paused")
 	r.expect("")
 	status := r.status()
-	require.Equal(t, []any{paging.StatePaused, "病案首页", longAgo}, []any{status.State, status.Label, status.NextRun})
+	require.Equal(t, []any{paging.StatePaused, "病案首页", longAgo}, []any{status.State, status.Title, status.NextRun})
 
 	require.NoError(t, r.Resume(r.ctx(), "t"))
 	r.recorder.Await(t, 1)

@@ -42,7 +42,7 @@ type agenda struct {
 // A control is what operators have asked of a table.
 type control struct {
 	Paused bool   `json:"paused,omitempty"`
-	Label  string `json:"label,omitempty"`
+	Title  string `json:"title,omitempty"`
 	// Moves counts the calls of SetCursor, and Move is where the last one put the cursor.
 	Moves uint64     `json:"moves,omitempty"`
 	Move  weir.Value `json:"move,omitzero"`

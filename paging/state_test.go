@@ -22,7 +22,7 @@ func TestStateOfLayoutOne(t *testing.T) {
 	r := newRig(t, embedded, createStamped, "INSERT INTO t VALUES (1, NULL, 0), (2, NULL, 0), (4, NULL, 0), (5, NULL, 0), (6, NULL, 0)")
 	var state storedState
 	for key, value := range map[string]string{
-		"tt\x00c":  `{"label":"orders","moves":1,"move":{"int":"1"}}`,
+		"tt\x00c":  `{"title":"orders","moves":1,"move":{"int":"1"}}`,
 		"tt\x00s1": `{"id":1,"range":{"through":[{"int":"4"}]},"end":{"int":"4"},"seen":"2024-03-01T10:00:00Z","rows":"PKb3SlFqgM1hNEROcapwrkCvFkp6tmPx"}`,
 		"tt\x00p": `{"by":"id","key":["id"],"moves":1,"reached":{"int":"5"},"lastSpan":1,
 			"tail":{"range":{"from":{"int":"4"},"after":[{"int":"4"}]},"seen":"2024-03-01T10:00:00Z","rows":"h7AXID5apW4="}}`,
@@ -35,5 +35,5 @@ func TestStateOfLayoutOne(t *testing.T) {
 	r.recorder.Start(t, state, drivertest.Acknowledged)
 	r.start(paging.Table{Name: "t", By: paging.Sequence("id"), Group: "g"}, paging.Table{Name: "all", From: "t", Group: "g"})
 	r.expect("2 6" + " 2 4 5 6 -3")
-	require.Equal(t, "orders", r.status().Label)
+	require.Equal(t, "orders", r.status().Title)
 }

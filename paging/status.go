@@ -28,7 +28,7 @@ const (
 // A Status describes one polled table.
 type Status struct {
 	Table string `json:"table"`
-	Label string `json:"label"`
+	Title string `json:"title"`
 	Group string `json:"group,omitempty"`
 	// Kind is empty until the type or the values of a [Column] have been seen.
 	Kind     Kind   `json:"kind"`
@@ -68,7 +68,7 @@ func (t *table) status() Status {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	s := Status{
-		Table: t.Name, Label: cmp.Or(t.control.Label, t.Label, t.Name), Group: t.Group,
+		Table: t.Name, Title: cmp.Or(t.control.Title, t.Title, t.Name), Group: t.Group,
 		Kind: t.By.kindWith(t.By.kind), By: t.By.String(), Schedule: t.job.schedule.text,
 		State: t.state(), Cursor: t.durable.Reached, LastRun: cmp.Or(t.lastRun, planned.Last), NextRun: planned.Next,
 		Warnings: t.warnings(), Unplaced: t.unplaced, Withheld: t.durable.Withheld,

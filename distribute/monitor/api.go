@@ -67,7 +67,7 @@ func operations() map[string]operation {
 		"confirm-deletes":     {access: acting, run: onTable((*call).confirmDeletes)},
 		"set-cursor":          {access: acting, run: onTable((*call).setCursor)},
 		"set-next-run":        {access: acting, run: onTable((*call).setNextRun)},
-		"set-label":           {access: acting, run: onTable((*call).setLabel)},
+		"set-title":           {access: acting, run: onTable((*call).setTitle)},
 		"replay":              {access: acting, run: (*call).replay, unhurried: true},
 		"discard":             {access: acting, run: (*call).discard, unhurried: true},
 		"redistribute":        {access: acting, run: (*call).redistribute},
@@ -93,7 +93,7 @@ type request struct {
 	Next         string
 	Limit, Rows  int
 	Cursor       *string
-	Label        string
+	Title        string
 	DeleteExtras bool
 	Reveal       bool
 	Why          string
@@ -205,8 +205,8 @@ func (c *call) read(body io.Reader) error {
 		return refuse(http.StatusBadRequest, "the body is not a request: %v", err)
 	case c.Limit < 0 || c.Limit > maxLimit || len(c.IDs) > maxLimit:
 		return refuse(http.StatusBadRequest, "a limit, and the number of ids, may be up to %d", maxLimit)
-	case utf8.RuneCountInString(c.Why) > maxReason || utf8.RuneCountInString(c.Label) > maxReason:
-		return refuse(http.StatusBadRequest, "a reason or a label may have %d characters", maxReason)
+	case utf8.RuneCountInString(c.Why) > maxReason || utf8.RuneCountInString(c.Title) > maxReason:
+		return refuse(http.StatusBadRequest, "a reason or a title may have %d characters", maxReason)
 	case c.Limit == 0:
 		c.Limit = defaultLimit
 	}

@@ -74,8 +74,8 @@ func (c *call) confirmDeletes(ctx context.Context, t polledTable) error {
 	return t.do(ctx, fmt.Sprintf("confirm %d deletes of table %s", c.Rows, t.name), func() error { return t.ConfirmDeletes(ctx, t.name, c.Rows) })
 }
 
-func (c *call) setLabel(ctx context.Context, t polledTable) error {
-	return t.do(ctx, fmt.Sprintf("label table %s %q", t.name, c.Label), func() error { return t.SetLabel(ctx, t.name, c.Label) })
+func (c *call) setTitle(ctx context.Context, t polledTable) error {
+	return t.do(ctx, fmt.Sprintf("title table %s %q", t.name, c.Title), func() error { return t.SetTitle(ctx, t.name, c.Title) })
 }
 
 func (c *call) setNextRun(ctx context.Context, t polledTable) error {

@@ -117,7 +117,7 @@ func newRegion(t *testing.T) *site {
 		}
 		return hub.Apply(ctx, page)
 	}
-	s.first = s.publish(distribute.Config{Code: "HIS01", Source: s.poll(paging.Table{Name: "r_employee", Label: "职工表"}), Mapper: staff(sexes),
+	s.first = s.publish(distribute.Config{Code: "HIS01", Source: s.poll(paging.Table{Name: "r_employee", Title: "职工表"}), Mapper: staff(sexes),
 		Sinks: map[string]distribute.Sink{"centre": distribute.SinkFunc(upload)}})
 	s.hub = s.publish(distribute.Config{Code: "CENTRE", Source: hub, Sinks: map[string]distribute.Sink{"LIS01": distribute.SinkFunc(lab.Apply)}})
 	s.config.Appliers = map[string]*subscribe.TableApplier{"centre": keeper, "LIS01": lab}

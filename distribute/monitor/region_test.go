@@ -108,7 +108,7 @@ func TestEachControlWorksAndIsAuditedOnce(t *testing.T) {
 		{"resume", `"dataset": "EMPLOYEE"`, "resume dataset EMPLOYEE", "paused.0", ""},
 		{"pause-table", `"table": "r_employee"`, "pause table r_employee", "polled.0.state", "paused"},
 		{"resume-table", `"table": "r_employee"`, "resume table r_employee", "polled.0.state", "idle"},
-		{"set-label", `"table": "r_employee", "label": "员工"`, `label table r_employee "员工"`, "polled.0.label", "员工"},
+		{"set-title", `"table": "r_employee", "title": "员工"`, `title table r_employee "员工"`, "polled.0.title", "员工"},
 		{"set-cursor", `"table": "r_employee", "cursor": ""`, "set the cursor of table r_employee to the oldest row", "code", "HIS01"},
 		{"poll", `"table": "r_employee"`, "poll table r_employee now", "tables.r_employee.captured", "6"},
 		{"refresh", `"table": "r_employee"`, "refresh table r_employee", "tables.r_employee.captured", "9"},

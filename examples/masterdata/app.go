@@ -64,7 +64,7 @@ func newApp(ctx context.Context, o options, db, state *drivers.DB) (*app, error)
 	}
 	// No delete is sent, so a scan that finds many rows gone need not wait for an operator.
 	a.poller, err = paging.NewPoller(paging.Config{DB: db, Schedule: paging.Every(250 * time.Millisecond),
-		Tables: []paging.Table{{Name: "jg_xxb", Label: "机构信息表", Key: []string{"SYS_ID_"}, MaxDeleted: 1}}})
+		Tables: []paging.Table{{Name: "jg_xxb", Title: "机构信息表", Key: []string{"SYS_ID_"}, MaxDeleted: 1}}})
 	if err != nil {
 		return nil, err
 	}

@@ -13,7 +13,7 @@ export const refreshAction = (publisher, table) => ({
   about: t("Reads the whole table beside the live changes, and sends every row again."),
 });
 
-export function pollActions(publisher, { table, state, withheld, label, nextRun }) {
+export function pollActions(publisher, { table, state, withheld, title, nextRun }) {
   const common = { subject: table, request: { publisher, table } };
   return [
     { ...common, operation: "poll", title: t("Run now"), about: t("Polls the table without waiting for its schedule.") },
@@ -29,8 +29,8 @@ export function pollActions(publisher, { table, state, withheld, label, nextRun 
     { ...common, operation: "set-next-run", title: t("Set the next run"), about: t("The schedule goes on from the time that you give."),
       fields: [{ name: "at", label: t("Next run"), type: "datetime-local", step: 1, required: true, value: nextRun && time(nextRun).replace(" ", "T") }],
       read: ({ at }) => ({ at: new Date(at) }) },
-    { ...common, operation: "set-label", title: t("Rename"), about: t("Changes the table's label in the console."),
-      fields: [{ name: "label", label: t("Label"), value: label, maxlength: 500 }] },
+    { ...common, operation: "set-title", title: t("Rename"), about: t("Changes the table's title in the console."),
+      fields: [{ name: "title", label: t("Title"), value: title, maxlength: 500 }] },
   ];
 }
 

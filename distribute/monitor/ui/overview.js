@@ -59,7 +59,7 @@ const chart = ({ records, span }) => h("figure", bars(records, "chart"), h("figc
   h("span", t("Peak {0} a second", number(+(Math.max(...records) / (span / 1e9)).toFixed(1))))));
 
 const polls = (p) => table(p.polled, [
-  [t("Polled table"), (x) => [mono(x.table), x.label !== x.table && [" ", h("span.muted", x.label)], fault(x.error), x.warnings?.map(note)]],
+  [t("Polled table"), (x) => [mono(x.table), x.title !== x.table && [" ", h("span.muted", x.title)], fault(x.error), x.warnings?.map(note)]],
   [t("State"), (x) => badge(x.state)],
   [t("Cursor"), (x) => (x.cursor == null ? "–" : h("span.mono", { title: x.by }, x.cursor))],
   [t("Schedule"), (x) => x.schedule.replace(/^every (.*)/, (_, span) => t("every {0}", span.replace(/(?<=[hm])0[ms]/g, "")))],
