@@ -69,6 +69,8 @@ func (s Schedule) next(after time.Time) time.Time {
 	return s.calendar.Next(after.In(s.zone))
 }
 
+const minutesInDay = 24 * 60
+
 // quietHours are spans of the day, in minutes from midnight.
 type quietHours [][2]int
 
@@ -78,7 +80,7 @@ func parseQuietHours(spans []string) (quietHours, error) {
 		from, to, _ := strings.Cut(span, "-")
 		start, startOK := minuteOfDay(from)
 		end, endOK := minuteOfDay(to)
-		if !startOK || !endOK || start == end {
+		if !startOK || !endOK || start == end || start-end == minutesInDay {
 			return nil, fmt.Errorf("QuietHours: %q is not a span such as \"07:30-12:00\"", span)
 		}
 		hours = append(hours, [2]int{start, end})
@@ -88,7 +90,7 @@ func parseQuietHours(spans []string) (quietHours, error) {
 
 func minuteOfDay(text string) (int, bool) {
 	if text = strings.TrimSpace(text); text == "24:00" {
-		return 24 * 60, true
+		return minutesInDay, true
 	}
 	t, err := time.Parse("15:04", text)
 	return t.Hour()*60 + t.Minute(), err == nil
