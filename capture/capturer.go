@@ -101,4 +101,18 @@ type Poller interface {
 	RunNow(ctx context.Context, tables ...string) error
 	// NotDue reports for each key whether the table has that row, and it is not yet to be sent.
 	NotDue(ctx context.Context, table string, keys []weir.Key) ([]bool, error)
+	// SetCleared names all the tables that no dataset wants, listed or not. They are not polled, and
+	// their cursors are removed. One that was cleared and is no longer named starts afresh.
+	// It waits until Capture runs, and returns once the change is durable.
+	SetCleared(ctx context.Context, tables []string) error
+}
+
+// A Revision is a new configuration of a Capturer. The publisher checks it, and its mapper against
+// its Catalog, and then puts both in force at one moment.
+type Revision interface {
+	Checker
+	drivers.Catalog
+	// Apply is called only after a Check that found nothing but warnings. It must not block. It ends the
+	// contexts under which the former configuration emits, and Capture goes on from what is durable.
+	Apply()
 }

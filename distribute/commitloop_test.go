@@ -18,7 +18,7 @@ func TestReloadMendsAMapperThatKeepsFailing(t *testing.T) {
 	f.config.Mapper = mapping.MapperFunc(func(context.Context, []weir.Change) ([]mapping.Outcome, error) { return nil, errors.New("broken") })
 	f.source.commit(insert(1, "a", "b"))
 	f.start().await(func(s distribute.Status) bool { return s.Source.LastError != "" })
-	require.NoError(t, f.Reload(t.Context(), mapping.Copy()))
+	require.NoError(t, f.Reload(t.Context(), distribute.Reload{Mapper: mapping.Copy()}))
 	f.requireEqual()
 }
 
@@ -54,7 +54,8 @@ func TestAPollerIsNotBackfilled(t *testing.T) {
 
 type idlePoller struct{ *loggedTable }
 
-func (idlePoller) RunNow(context.Context, ...string) error { return nil }
+func (idlePoller) RunNow(context.Context, ...string) error    { return nil }
+func (idlePoller) SetCleared(context.Context, []string) error { return nil }
 func (idlePoller) NotDue(_ context.Context, _ string, keys []weir.Key) ([]bool, error) {
 	return make([]bool, len(keys)), nil
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/weir/weir/capture"
 	"github.com/weir/weir/internal/ledger"
 	"github.com/weir/weir/internal/retry"
-	"github.com/weir/weir/mapping"
 )
 
 // Flush waits until the refreshes have ended and every sink has all that the source's log held
@@ -56,25 +55,6 @@ func (p *Publisher) operate(ctx context.Context, what string, edit func(context.
 			return edit(ctx, d)
 		})
 	})
-}
-
-// Reload swaps the mapper between two commits. If the new one has mistakes, the old one goes on.
-// Rejects are not tried again until [Publisher.Replay].
-func (p *Publisher) Reload(ctx context.Context, mapper mapping.Mapper) error {
-	if mapper == nil {
-		return errors.New("distribute: Reload needs a mapper")
-	}
-	if err := p.prepare(ctx, mapper); err != nil {
-		return err
-	}
-	err := p.operate(ctx, "reload the mapper", func(_ context.Context, d *draft) error {
-		d.committed = append(d.committed, func() { p.mapper.Store(&mapper) })
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	return p.within(ctx, func(ctx context.Context, t *term) error { return t.planBackfill(ctx) })
 }
 
 // Publish sends records that the source did not produce, to the named sinks or to all.
@@ -128,7 +108,9 @@ func (p *Publisher) Pause(ctx context.Context, dataset string) error {
 
 // Resume undoes Pause or Clear, and sends what waited.
 func (p *Publisher) Resume(ctx context.Context, dataset string) error {
+	var wasCleared bool
 	err := p.operate(ctx, "resume dataset "+dataset, func(ctx context.Context, d *draft) error {
+		wasCleared = d.datasets[dataset].Cleared
 		d.setDataset(dataset, datasetState{DroppedThrough: d.datasets[dataset].DroppedThrough})
 		// A truncate that waited must go before any live change.
 		keyless, err := d.term.ledger.RejectsByHash(ctx, ledger.HashKey(nil))
@@ -140,7 +122,12 @@ func (p *Publisher) Resume(ctx context.Context, dataset string) error {
 	if err != nil {
 		return err
 	}
-	return p.within(ctx, func(ctx context.Context, t *term) error { return t.sendResumed(ctx, dataset) })
+	return p.within(ctx, func(ctx context.Context, t *term) error {
+		if err := t.sendResumed(ctx, dataset); err != nil || !wasCleared {
+			return err
+		}
+		return t.clearTables(ctx)
+	})
 }
 
 func (t *term) sendResumed(ctx context.Context, dataset string) error {
@@ -148,37 +135,6 @@ func (t *term) sendResumed(ctx context.Context, dataset string) error {
 		func(ctx context.Context, d *draft, rejects []weir.Reject) (int, error) {
 			return d.replay(ctx, slices.DeleteFunc(rejects, func(r weir.Reject) bool { return d.datasets[r.Dataset].Paused }))
 		})
-	return err
-}
-
-// Unsent says what [Publisher.Clear] does with records that are in pages and not yet sent.
-type Unsent uint8
-
-// The choices.
-const (
-	SendUnsent Unsent = iota
-	DropUnsent
-)
-
-// Clear stops uploading a wrongly matched or retired dataset, and forgets its rejects and counts.
-// Page numbers keep no gap, and nothing is deleted at the receivers.
-func (p *Publisher) Clear(ctx context.Context, dataset string, unsent Unsent) error {
-	err := p.operate(ctx, "clear dataset "+dataset, func(_ context.Context, d *draft) error {
-		state := datasetState{Cleared: true, DroppedThrough: d.datasets[dataset].DroppedThrough}
-		if unsent == DropUnsent {
-			state.DroppedThrough = d.commit.Head.Page
-		}
-		d.setDataset(dataset, state)
-		for table, counts := range d.term.counts {
-			if _, fed := counts.Datasets[dataset]; fed {
-				delete(d.tally(table).total.Datasets, dataset)
-			}
-		}
-		return checkDataset(dataset)
-	})
-	if err == nil {
-		_, err = p.Discard(ctx, weir.RejectQuery{Dataset: dataset})
-	}
 	return err
 }
 

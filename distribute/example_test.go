@@ -56,7 +56,7 @@ func ExamplePublisher_Replay() {
 	for _, reject := range must(publisher.Rejects(ctx, weir.RejectQuery{})) {
 		fmt.Println("set aside:", reject.Dataset, reject.Key())
 	}
-	_ = publisher.Reload(ctx, staff(mapping.CodeTable{"F": {Code: "2"}, "X": {Code: "9"}}))
+	_ = publisher.Reload(ctx, distribute.Reload{Mapper: staff(mapping.CodeTable{"F": {Code: "2"}, "X": {Code: "9"}})})
 	must(publisher.Replay(ctx, weir.RejectQuery{Dataset: "employee"}))
 	_ = publisher.Flush(ctx)
 	stop()

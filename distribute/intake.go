@@ -65,6 +65,9 @@ func (in *intake) emit(ctx context.Context, batch capture.Batch) error {
 	e := &entry{Batch: batch, captured: true}
 	in.order.Lock()
 	defer in.order.Unlock()
+	if err := ctx.Err(); err != nil { // a Reload may have come first
+		return err
+	}
 	in.shieldRefreshes(e)
 	return in.push(e)
 }

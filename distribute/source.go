@@ -56,7 +56,11 @@ func (t *term) deliverLast(ctx context.Context, fatal error) error {
 }
 
 func (t *term) captureOnce(ctx context.Context) error {
-	if err := t.prepare(ctx, t.Mapper()); err != nil {
+	mapper := t.mapper.Load()
+	if err := t.prepare(ctx, *mapper); err != nil {
+		if t.shared.check(func() bool { return t.mapper.Load() != mapper }) == nil {
+			return errors.New("a reload came as the capture was starting")
+		}
 		// A missing table or grant is better told by the source's own check, with its cure.
 		if findings, checkErr := t.checkSource(ctx); checkErr == nil && findings.Err() != nil {
 			return errors.Join(findings.Err(), err)
@@ -102,6 +106,9 @@ func (t *term) announce(ctx context.Context, streaming <-chan struct{}) error {
 		return nil
 	}
 	if err := t.planBackfill(ctx); err != nil {
+		return err
+	}
+	if err := t.clearTables(ctx); err != nil {
 		return err
 	}
 	if err := t.intake.drain(ctx); err != nil {

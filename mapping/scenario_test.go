@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/distribute"
 	"github.com/weir/weir/internal/testserver"
 	"github.com/weir/weir/mapping"
 	"github.com/weir/weir/paging"
@@ -27,7 +28,7 @@ func TestStaffEndToEnd(t *testing.T) {
 	s.centreHolds(staff, "0001|员工甲|1|男性|检验科", "0004|员工丁|2|女性|药剂科")
 	assert.Equal(t, []string{"0003"}, s.rejectedKeys())
 
-	require.NoError(t, s.Reload(s.ctx, employeeBinding(readStandard(t), mapping.CodeTable{"X": {Code: "9"}}.Over(sexCodes).Named(sexDomain))))
+	require.NoError(t, s.Reload(s.ctx, distribute.Reload{Mapper: employeeBinding(readStandard(t), mapping.CodeTable{"X": {Code: "9"}}.Over(sexCodes).Named(sexDomain))}))
 	_, err := s.Replay(s.ctx, weir.RejectQuery{})
 	require.NoError(t, err)
 	s.commit()
@@ -120,7 +121,7 @@ func TestAPolledChildLeavesItsFormerMaster(t *testing.T) {
 	s.centreHolds(allChildren, "Z2|I11", "Z2|E11.9")
 
 	// Quiet hours hold back history, and a delete is none.
-	require.NoError(t, s.poller.Reload(s.ctx, paging.Config{DB: s.his, Tables: tables, QuietHours: []string{"00:00-24:00"}, Logger: silent}))
+	require.NoError(t, s.Reload(s.ctx, distribute.Reload{Source: s.poller.Revise(paging.Config{DB: s.his, Tables: tables, QuietHours: []string{"00:00-24:00"}, Logger: silent})}))
 	s.commit("DELETE FROM mr_other_diag WHERE id = 2")
 	s.centreHolds(allChildren, "Z2|I11")
 	assert.Empty(t, s.rejectedKeys())

@@ -155,6 +155,9 @@ func (p *Poller) Cursor(ctx context.Context, name string) (cursor weir.Value, er
 // An absent value means the oldest row, and is the only one that a full scan takes.
 func (p *Poller) SetCursor(ctx context.Context, name string, from weir.Value) error {
 	return p.withTable(ctx, name, func(ctx context.Context, s *session, t *table) error {
+		if t.controls().Cleared {
+			return fmt.Errorf("paging: table %s has no cursor while its datasets are cleared; resume one first", name)
+		}
 		plan, err := t.describe(ctx, planLifetime)
 		if err == nil && !plan.undecided {
 			from, err = plan.scale.convert(from)
@@ -163,19 +166,6 @@ func (p *Poller) SetCursor(ctx context.Context, name string, from weir.Value) er
 			return fmt.Errorf("paging: table %s: %w", name, err)
 		}
 		return t.steer(ctx, s, func(c *control) { c.Moves, c.Move = c.Moves+1, from })
-	})
-}
-
-// Forget removes the cursor and the fingerprints of a table that is no longer polled. Until then
-// they are kept, and the table would go on from them if it were listed again.
-func (p *Poller) Forget(ctx context.Context, name string) error {
-	return p.with(ctx, func(ctx context.Context, s *session) error {
-		if _, err := s.table(name); err == nil {
-			return fmt.Errorf("paging: table %s is still polled; reload without it first", name)
-		}
-		return list(ctx, s.state, tablePrefix(name), maxPageRows, func(entries []capture.Edit) error {
-			return store(ctx, s.emit, removals(entries)...)
-		})
 	})
 }
 

@@ -105,23 +105,23 @@ func TestReload(t *testing.T) {
 
 	next := r.config
 	next.Tables = []paging.Table{{Name: "t", By: paging.Sequence("id")}, {Name: "u"}, {Name: "missing"}}
-	require.ErrorContains(t, r.Reload(r.ctx(), next), "table missing")
+	require.ErrorContains(t, r.reload(next), "table missing")
 	require.Equal(t, []string{"t"}, r.Tables())
 	r.expect("")
 
 	next.Tables = next.Tables[:2]
-	require.NoError(t, r.Reload(r.ctx(), next))
+	require.NoError(t, r.reload(next))
 	r.expect("9", "the cursor of t is kept")
 
 	r.exec("UPDATE t SET v = 10 - id")
 	next.Tables = []paging.Table{{Name: "t", By: paging.Sequence("v")}}
-	require.NoError(t, r.Reload(r.ctx(), next))
+	require.NoError(t, r.reload(next))
 	r.expect("5 4 3 2 1", "under another column the table starts again")
 
 	require.ErrorContains(t, r.Forget(r.ctx(), "t"), "still polled")
 	require.NoError(t, r.Forget(r.ctx(), "u"))
 	next.Tables = append(next.Tables, paging.Table{Name: "u"})
-	require.NoError(t, r.Reload(r.ctx(), next))
+	require.NoError(t, r.reload(next))
 	r.expect("9")
 }
 
@@ -217,7 +217,7 @@ func TestQuietHoursHoldBackOnlyHistory(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
 	defer cancel()
 	require.ErrorIs(t, r.Settle(ctx), context.DeadlineExceeded)
-	require.NoError(t, r.Reload(r.ctx(), loud))
+	require.NoError(t, r.reload(loud))
 	r.expect("5 6")
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/weir/weir/drivers"
 	"github.com/weir/weir/drivers/sqlite"
 	"github.com/weir/weir/drivers/store"
+	"github.com/weir/weir/mapping"
 	"github.com/weir/weir/paging"
 )
 
@@ -108,6 +109,19 @@ func ExampleCondition_Of() {
 	// Output:
 	// mr_front: time, by discharged_at
 	// mr_operation: parent time, by mr_front.discharged_at on visit_id = visit_id
+}
+
+// A new table and its binding take effect together.
+func ExamplePoller_Revise() {
+	var pub *distribute.Publisher // running, with poller as its Source
+	var poller *paging.Poller
+	var his *drivers.DB
+	ctx := context.Background()
+
+	cfg := paging.Config{DB: his, Tables: []paging.Table{{Name: "staff", By: paging.Column("updated_at")}, {Name: "wards"}}}
+	mapper := mapping.Copy("staff", "wards")
+	err := pub.Reload(ctx, distribute.Reload{Source: poller.Revise(cfg), Mapper: mapper})
+	check(err)
 }
 
 func ExampleStaging() {

@@ -2,6 +2,7 @@ package paging_test
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"path/filepath"
 	"strings"
@@ -136,6 +137,16 @@ func (r *rig) start(tables ...paging.Table) {
 	r.Poller, err = paging.NewPoller(r.config)
 	require.NoError(r, err)
 	r.recorder.Start(r, r.Poller, drivertest.Acknowledged)
+}
+
+// reload does what a publisher's Reload does to the poller.
+func (r *rig) reload(cfg paging.Config) error {
+	revision := r.Revise(cfg)
+	findings, err := revision.Check(r.ctx())
+	if err = errors.Join(err, findings.Err()); err == nil {
+		revision.Apply()
+	}
+	return err
 }
 
 func (r *rig) count(pager paging.Pager) paging.Pager {

@@ -128,7 +128,8 @@ func (j *job) work(ctx context.Context, s *session) {
 	for ctx.Err() == nil {
 		wait := time.Minute // timers do not follow a clock that is set, or a machine that sleeps
 		due := j.planned().Next
-		paused := j.tables[0].controls().Paused
+		first := j.tables[0].controls()
+		paused := first.Paused && !first.Cleared
 		if !paused {
 			wait = min(wait, time.Until(due))
 		}

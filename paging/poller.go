@@ -15,7 +15,7 @@ import (
 
 const heartbeatEvery = 5 * time.Second
 
-// A Poller captures changes by querying tables on a schedule. It is a [capture.Rereader] and a
+// A Poller captures changes by querying tables on a schedule. It is a [capture.Poller] and a
 // [capture.Checker], and is safe for concurrent use.
 //
 // The methods that steer it store what they are told before they return. So they wait until
@@ -31,8 +31,8 @@ type Poller struct {
 }
 
 var (
-	_ capture.Rereader = (*Poller)(nil)
-	_ capture.Checker  = (*Poller)(nil)
+	_ capture.Poller  = (*Poller)(nil)
+	_ capture.Checker = (*Poller)(nil)
 )
 
 // NewPoller returns a poller, to be the source of a publisher. It does not touch the databases.
@@ -64,8 +64,6 @@ type session struct {
 	done  chan struct{}
 }
 
-var errReloaded = errors.New("paging: the configuration was reloaded")
-
 // Capture polls until ctx ends. A table that fails is tried again by itself and holds back only
 // its group; see [Poller.Status]. What the preflight check finds at the start is fatal.
 func (p *Poller) Capture(ctx context.Context, from capture.Position, emit capture.Emit) error {
@@ -75,7 +73,7 @@ func (p *Poller) Capture(ctx context.Context, from capture.Position, emit captur
 	}
 	for {
 		err := p.serve(ctx, from.State, emit)
-		if errors.Is(err, errReloaded) { // the next session reads what this one wrote
+		if errors.Is(err, errRevised) { // the next session reads what this one wrote
 			err = store(ctx, emit)
 		}
 		if ctx.Err() != nil {
@@ -203,36 +201,11 @@ func (s *session) use(ctx context.Context, work func(context.Context, *session) 
 	return work(ctx, s)
 }
 
-// Reload replaces the configuration between two pages. Cursors are kept by the tables' names;
-// a table whose By or Key has changed starts again. A configuration that is not valid, or that
-// fails [Poller.Check], is refused whole, and the old one keeps running.
-func (p *Poller) Reload(ctx context.Context, cfg Config) error {
-	next, err := newSetup(cfg)
-	if err != nil {
-		return err
-	}
-	findings, err := next.check(ctx, 0)
-	if err != nil {
-		return err
-	}
-	if refusal, ok := errors.AsType[*weir.FatalError](findings.Err()); ok {
-		return fmt.Errorf("paging: %w", refusal.Cause)
-	}
-	p.mu.Lock()
-	s := p.session
-	p.setup = next
-	p.mu.Unlock()
-	if s == nil {
-		return nil
-	}
-	s.end(errReloaded)
-	return await(ctx, s.done)
-}
-
 // Tables returns the names of the polled tables.
-func (p *Poller) Tables() []string {
-	var names []string
-	for _, t := range p.current().tables {
+func (p *Poller) Tables() []string { return p.current().names() }
+
+func (s *setup) names() (names []string) {
+	for _, t := range s.tables {
 		names = append(names, t.Name)
 	}
 	return names
@@ -241,7 +214,10 @@ func (p *Poller) Tables() []string {
 // Table describes a polled table as it is now. For a staging table with an operation column it
 // describes the rows that stand: the last of each key, unless that is a delete.
 func (p *Poller) Table(ctx context.Context, name string) (*drivers.Table, error) {
-	s := p.current()
+	return p.current().describe(ctx, name)
+}
+
+func (s *setup) describe(ctx context.Context, name string) (*drivers.Table, error) {
 	t, err := s.table(name)
 	if err != nil {
 		return nil, err

@@ -26,13 +26,17 @@ type run struct {
 	// unsaved says that the progress has changed since it was last emitted.
 	unsaved bool
 	// sawAll says that this run has paged through every time there is.
-	sawAll  bool
-	newest  weir.Value
-	printer printer
+	sawAll bool
+	// sentUnplaced says whether the search has fingerprints in the store. It is nil until that is asked.
+	sentUnplaced *bool
+	newest       weir.Value
+	printer      printer
 }
 
 func runTable(ctx context.Context, s *session, t *table, clocks map[*source]clock, asked request) (err error) {
-	if t.controls().Paused {
+	if c := t.controls(); c.Cleared {
+		return nil
+	} else if c.Paused {
 		return errPaused
 	}
 	r := &run{s: s, t: t, byHand: asked.reply != nil}
@@ -110,15 +114,18 @@ func (r *run) poll(ctx context.Context, asked request) error {
 
 // resume reads the table's progress if need be, and applies a new start or an operator's move.
 func (r *run) resume(ctx context.Context) error {
-	t := r.t
-	if t.progress == nil {
+	t, asked := r.t, r.t.controls()
+	if asked.Cleared {
+		return errMoved
+	}
+	if t.progress == nil || t.progress.Moves != asked.Moves { // it may have been cleared meanwhile
 		if err := r.loadProgress(ctx); err != nil {
 			return err
 		}
 	}
 	r.at = t.progress
 	r.at.Detected = r.plan.detected
-	by, key, asked := t.By.String(), r.plan.table.Key, t.controls()
+	by, key := t.By.String(), r.plan.table.Key
 	changed := r.at.By != by || !slices.Equal(r.at.Key, key)
 	if !changed && r.at.Moves == asked.Moves {
 		return nil
@@ -197,6 +204,8 @@ func (r *run) reach(mark weir.Value) {
 // proceed returns why the run must stop, if it must.
 func (r *run) proceed() error {
 	switch asked := r.t.controls(); {
+	case asked.Cleared:
+		return errMoved
 	case asked.Paused:
 		return errPaused
 	case asked.Moves != r.at.Moves:

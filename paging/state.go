@@ -43,7 +43,9 @@ type agenda struct {
 type control struct {
 	Paused bool   `json:"paused,omitempty"`
 	Title  string `json:"title,omitempty"`
-	// Moves counts the calls of SetCursor, and Move is where the last one put the cursor.
+	// Cleared says that no dataset wants the table.
+	Cleared bool `json:"cleared,omitempty"`
+	// Moves counts the times that the cursor was set, and Move is where the last one put it.
 	Moves uint64     `json:"moves,omitempty"`
 	Move  weir.Value `json:"move,omitzero"`
 }

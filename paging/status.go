@@ -19,6 +19,7 @@ const (
 	StateIdle    State = "idle"    // it waits for its next run
 	StateRunning State = "running"
 	StatePaused  State = "paused"
+	StateCleared State = "cleared" // the publisher has cleared all its datasets
 	StateQuiet   State = "quiet"   // its history waits for the end of the quiet hours
 	StateHeld    State = "held"    // an earlier table of its group did not finish
 	StateFailing State = "failing" // its last run failed, and it will be tried again
@@ -73,7 +74,7 @@ func (t *table) status() Status {
 		State: t.state(), Cursor: t.durable.Reached, LastRun: cmp.Or(t.lastRun, planned.Last), NextRun: planned.Next,
 		Warnings: t.warnings(), Unplaced: t.unplaced, Withheld: t.durable.Withheld,
 	}
-	if t.control.Moves != t.durable.Moves {
+	if t.control.Moves != t.durable.Moves || t.control.Cleared {
 		s.Cursor = t.control.Move
 	} else if t.durable.By != s.By {
 		s.Cursor = t.Start
@@ -92,6 +93,8 @@ func (t *table) status() Status {
 
 func (t *table) state() State {
 	switch {
+	case t.control.Cleared:
+		return StateCleared
 	case t.control.Paused:
 		return StatePaused
 	case isFailure(t.err):

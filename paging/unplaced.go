@@ -124,9 +124,15 @@ func (r *run) placed(ctx context.Context, changes []weir.Change) (edits []captur
 	if len(changes) == 0 || r.t.Sweep.isSet() {
 		return nil, nil
 	}
-	some, err := r.s.state.List(ctx, r.t.prefix+fingerprintRecord, "", 1)
-	for i := 0; i < len(changes) && len(some) > 0; i++ {
+	if r.sentUnplaced == nil { // only the search adds any, and it ends a run
+		some, err := r.s.state.List(ctx, r.t.prefix+fingerprintRecord, "", 1)
+		if err != nil {
+			return nil, err
+		}
+		r.sentUnplaced = new(len(some) > 0)
+	}
+	for i := 0; i < len(changes) && *r.sentUnplaced; i++ {
 		edits = append(edits, capture.Edit{Key: fingerprintKey(r.t.prefix, changes[i].Row().Key())})
 	}
-	return edits, err
+	return edits, nil
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/weir/weir/distribute"
 	"github.com/weir/weir/internal/testserver"
 	"github.com/weir/weir/internal/testserver/browser"
 	"github.com/weir/weir/mapping"
@@ -185,7 +186,7 @@ func TestInABrowser(t *testing.T) {
 		r.click("summary", "Data detail")
 		r.see(".fields", "***")
 
-		require.NoError(t, s.first.Reload(s.ctx, staff(mapping.CodeTable{"X": {Code: "9"}}.Over(sexes))))
+		require.NoError(t, s.first.Reload(s.ctx, distribute.Reload{Mapper: staff(mapping.CodeTable{"X": {Code: "9"}}.Over(sexes))}))
 		r.visit("Rejects")
 		r.click("tbody button", "Replay")
 		r.confirm()

@@ -44,7 +44,7 @@ func TestARejectIsReplayedOnceItsCauseIsMended(t *testing.T) {
 	require.Equal(t, "degraded", c.ask("overview", "").Get("health.status").Str)
 	reject := c.ask("trace", `{"key": "0003"}`).Get("rejects.0")
 	require.Contains(t, reject.Get("reason").Str, "SEX")
-	require.NoError(t, s.first.Reload(s.ctx, staff(mapping.CodeTable{"X": {Code: "9"}}.Over(sexes))))
+	require.NoError(t, s.first.Reload(s.ctx, distribute.Reload{Mapper: staff(mapping.CodeTable{"X": {Code: "9"}}.Over(sexes))}))
 	require.EqualValues(t, 1, c.ask("replay", `{"publisher": "HIS01", "ids": [%q], "why": "code added"}`, reject.Get("id").Str).Get("count").Int())
 	s.change()
 	require.Equal(t, `["0003","员工丙","9","***"]`, c.ask("stored", `{"applier": "centre", "dataset": "EMPLOYEE", "key": "0003"}`).Get("items.0.views.0.rows.0").Raw)

@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/distribute"
 	"github.com/weir/weir/distribute/reconcile"
 	"github.com/weir/weir/drivers"
 	"github.com/weir/weir/mapping"
@@ -35,7 +36,7 @@ func main() {
 	}
 
 	fmt.Println("2. The code table is mended and the row replayed. The laboratory has:")
-	check(r.hospital.Reload(ctx, mapping.Combine(staff(sexCodes), summaries())))
+	check(r.hospital.Reload(ctx, distribute.Reload{Mapper: mapping.Combine(staff(sexCodes), summaries())}))
 	must(r.hospital.Replay(ctx, weir.RejectQuery{Dataset: "EMPLOYEE"}))
 	r.catchUp(ctx)
 	show(ctx, r.lab, "lis_user")

@@ -1,0 +1,53 @@
+package paging
+
+import (
+	"context"
+	"errors"
+
+	"github.com/weir/weir/capture"
+	"github.com/weir/weir/drivers"
+)
+
+var errRevised = errors.New("paging: the configuration was replaced")
+
+// Revise returns a new configuration for the Reload of the poller's publisher, which reports its
+// mistakes or puts it in force. Cursors are kept by the tables' names; a table whose By or Key has
+// changed starts again.
+func (p *Poller) Revise(cfg Config) capture.Revision {
+	next, err := newSetup(cfg)
+	if err != nil {
+		return revision{setup: &setup{}, err: err}
+	}
+	return revision{setup: next, poller: p}
+}
+
+type revision struct {
+	setup  *setup
+	poller *Poller
+	err    error
+}
+
+func (r revision) Check(ctx context.Context) (capture.Findings, error) {
+	if r.err != nil {
+		return nil, r.err
+	}
+	return r.setup.check(ctx, 0)
+}
+
+func (r revision) Tables() []string { return r.setup.names() }
+
+func (r revision) Table(ctx context.Context, name string) (*drivers.Table, error) {
+	return r.setup.describe(ctx, name)
+}
+
+func (r revision) Apply() {
+	if r.err != nil {
+		return
+	}
+	p := r.poller
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.setup = r.setup; p.session != nil {
+		p.session.end(errRevised)
+	}
+}
