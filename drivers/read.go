@@ -3,6 +3,7 @@ package drivers
 import (
 	"context"
 	"database/sql/driver"
+	"errors"
 	"fmt"
 	"iter"
 	"slices"
@@ -129,51 +130,72 @@ func (s *Session) Rows(ctx context.Context, st *Statement, schema *weir.Schema, 
 	}
 }
 
+// A directReader is a Dialect that can read from its client's own connection. It fills the slices that
+// newRow gives until visit returns false, or returns errors.ErrUnsupported having done nothing.
+type directReader interface {
+	ReadDirect(ctx context.Context, driverConn any, query string, args []any, columns []Column,
+		newRow func() []weir.Value, visit func([]weir.Value) bool) error
+}
+
 func (s *Session) scan(ctx context.Context, st *Statement, schema *weir.Schema, columns []Column, yield func(weir.Row, error) bool) error {
 	if st.err != nil {
 		return st.err
+	}
+	newRow := slabs(len(columns))
+	visit := func(values []weir.Value) bool { return yield(schema.Row(values...), nil) }
+	if direct, ok := s.DB.Dialect.(directReader); ok && s.tx == nil {
+		err := s.conn.Raw(func(driverConn any) error {
+			return direct.ReadDirect(ctx, driverConn, st.String(), st.args, columns, newRow, visit)
+		})
+		if err != errors.ErrUnsupported { //nolint:errorlint // one that a failure wraps is not this answer
+			return err
+		}
 	}
 	rows, err := s.QueryContext(ctx, st.String(), st.args...)
 	if err != nil {
 		return err
 	}
 	defer rows.Close()
-	width := len(columns)
-	cells, targets := make([]cell, width), make([]any, width)
+	var values []weir.Value
+	cells, targets := make([]cell, len(columns)), make([]any, len(columns))
 	for i, c := range columns {
-		cells[i].decode, targets[i] = s.DB.Dialect.Decoder(c), &cells[i]
+		cells[i], targets[i] = cell{decode: s.DB.Dialect.Decoder(c), row: &values, index: i}, &cells[i]
 	}
-	const maxSlabRows = 128
-	var slab []weir.Value
-	for read := 1; rows.Next(); read++ {
-		if err := rows.Scan(targets...); err != nil {
+	for rows.Next() {
+		values = newRow()
+		if err := rows.Scan(targets...); err != nil || !visit(values) {
 			return err
-		}
-		if len(slab) == 0 {
-			slab = make([]weir.Value, width*min(read, maxSlabRows))
-		}
-		values := slab[:width:width]
-		slab = slab[width:]
-		for i := range cells {
-			values[i] = cells[i].value
-		}
-		if !yield(schema.Row(values...), nil) {
-			return nil
 		}
 	}
 	return rows.Err()
 }
 
+// slabs returns a function that gives the values of one row after another, from few allocations.
+func slabs(width int) func() []weir.Value {
+	const maxSlabRows = 128
+	var slab []weir.Value
+	given := 0
+	return func() []weir.Value {
+		if given++; len(slab) == 0 {
+			slab = make([]weir.Value, width*min(given, maxSlabRows))
+		}
+		values := slab[:width:width]
+		slab = slab[width:]
+		return values
+	}
+}
+
 type cell struct {
 	decode func(driver.Value) weir.Value
-	value  weir.Value
+	row    *[]weir.Value
+	index  int
 }
 
 func (c *cell) Scan(src any) error {
 	if src == nil {
-		c.value = weir.Null()
+		(*c.row)[c.index] = weir.Null()
 	} else {
-		c.value = c.decode(src)
+		(*c.row)[c.index] = c.decode(src)
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/drivers"
+	"github.com/weir/weir/drivers/internal/arena"
 	"github.com/weir/weir/drivers/mysql/internal/charset"
 	"github.com/weir/weir/drivers/mysql/internal/sqltype"
 )
@@ -37,6 +38,7 @@ func (*dialect) Select(c drivers.Column, name string) string {
 }
 
 func (d *dialect) Decoder(c drivers.Column) func(driver.Value) weir.Value {
+	var texts arena.Arena
 	if readsRaw(c) {
 		decode := d.textDecoder(c.Charset)
 		var text []byte
@@ -48,7 +50,7 @@ func (d *dialect) Decoder(c drivers.Column) func(driver.Value) weir.Value {
 			if !ok {
 				return weir.Unreadable(raw)
 			}
-			return weir.Text(string(text))
+			return weir.Text(texts.String(text))
 		}
 	}
 	if c.Kind == weir.KindInstant {
@@ -68,7 +70,7 @@ func (d *dialect) Decoder(c drivers.Column) func(driver.Value) weir.Value {
 				return t.Float(n)
 			}
 		}
-		return parseCell(c.Kind, cellBytes(cell))
+		return parseCell(c.Kind, cellBytes(cell), &texts)
 	}
 }
 
@@ -79,11 +81,11 @@ func cellBytes(cell driver.Value) []byte {
 	return fmt.Append(nil, cell)
 }
 
-func parseCell(kind weir.Kind, raw []byte) weir.Value {
+func parseCell(kind weir.Kind, raw []byte, texts *arena.Arena) weir.Value {
 	if kind == weir.KindBytes {
 		return weir.Bytes(raw)
 	}
-	v, err := weir.Parse(kind, string(raw))
+	v, err := weir.Parse(kind, texts.String(raw))
 	if err != nil {
 		return weir.Unreadable(raw)
 	}

@@ -27,16 +27,20 @@ func (*dialect) Select(c drivers.Column, name string) string {
 	}
 }
 
-func (*dialect) Decoder(c drivers.Column) func(driver.Value) weir.Value {
-	decode := decoderOf(c.Type)
-	if c.Type == "" && c.Kind != weir.KindAbsent { // an expression of the host's own
-		decode = func(text string) weir.Value {
-			if v, err := weir.Text(text).Convert(c.Kind); err == nil {
-				return v
-			}
-			return parseAs(c.Kind, text)
-		}
+func columnDecoder(c drivers.Column) decoder {
+	if c.Type != "" || c.Kind == weir.KindAbsent {
+		return decoderOf(c.Type)
 	}
+	return func(text string) weir.Value { // an expression of the host's own
+		if v, err := weir.Text(text).Convert(c.Kind); err == nil {
+			return v
+		}
+		return parseAs(c.Kind, text)
+	}
+}
+
+func (*dialect) Decoder(c drivers.Column) func(driver.Value) weir.Value {
+	decode := columnDecoder(c)
 	return func(cell driver.Value) weir.Value {
 		switch cell := cell.(type) {
 		case string:
