@@ -62,10 +62,8 @@ func (d *dialect) Describe(ctx context.Context, s *drivers.Session, name string)
 	if !t.IsView {
 		t.Comment = found.comment
 	}
-	if found.engine == "InnoDB" {
-		d.innoDB.Store(t.SQL, nil)
-	} else {
-		d.innoDB.Delete(t.SQL)
+	if err := d.learnEngine(ctx, s, found); err != nil {
+		return nil, err
 	}
 	rowEnd, err := describeColumns(ctx, s, found, t)
 	if err != nil {

@@ -24,8 +24,8 @@ type dialect struct {
 	// oldNames says that the server knows the isolation level only by its former name.
 	oldNames atomic.Bool
 	facts    atomic.Pointer[serverFacts]
-	// innoDB has the SQL of the tables that had that engine when they were last described.
-	innoDB sync.Map
+	// engines has, by its SQL, the engine that each table had when it was last described.
+	engines sync.Map
 }
 
 // serverFacts are read again whenever a table is described.

@@ -34,7 +34,7 @@ func (d *dialect) Write(ctx context.Context, s *drivers.Session, w drivers.Write
 	}
 	switch {
 	case w.Op == weir.OpInsert:
-		if _, undoable := d.innoDB.Load(w.Table.SQL); undoable && facts.isMariaDB() {
+		if d.engineOf(w.Table).name == innoDB && facts.isMariaDB() {
 			if w.Rows, err = b.load(ctx, s); err != nil {
 				return err
 			}
