@@ -28,6 +28,9 @@ func rowDigest(table string, key weir.Key) digest {
 	return keyDigest(append(weir.Key{weir.Text(bareName(table))}, key...))
 }
 
+// An imager gives the image of one state of a row.
+type imager func(weir.Row) []byte
+
 func imageOf(row weir.Row) (image []byte) {
 	var cell []byte
 	for name, v := range row.All() {
@@ -80,7 +83,7 @@ func (w *writer) markDeleted(ctx context.Context, t *target, keys [][]weir.Value
 func noImage(weir.Row) []byte { return nil }
 
 // markOrigin marks every row that a truncate touches, since the target's log shows them one by one.
-func (w *writer) markOrigin(ctx context.Context, t *target, origin string, image func(weir.Row) []byte) error {
+func (w *writer) markOrigin(ctx context.Context, t *target, origin string, states ...imager) error {
 	if !w.cfg.NoEcho {
 		return nil
 	}
@@ -88,10 +91,10 @@ func (w *writer) markOrigin(ctx context.Context, t *target, origin string, image
 	if t.origin >= 0 {
 		q = drivers.Query{By: []string{t.table.Columns[t.origin].Name}, Keys: []weir.Key{{weir.Text(origin)}}}
 	}
-	return w.mark(ctx, t, q, image)
+	return w.mark(ctx, t, q, states...)
 }
 
-func (w *writer) mark(ctx context.Context, t *target, q drivers.Query, image func(weir.Row) []byte) error {
+func (w *writer) mark(ctx context.Context, t *target, q drivers.Query, states ...imager) error {
 	own := t.key
 	if len(t.ownKey) > 0 {
 		own = positionsOf(t.table, t.ownKey)
@@ -100,20 +103,26 @@ func (w *writer) mark(ctx context.Context, t *target, q drivers.Query, image fun
 		if err != nil {
 			return err
 		}
-		w.marks = append(w.marks, mark{rowDigest(t.table.Name, pick(row.Values(), own)), image(row)})
+		id := rowDigest(t.table.Name, pick(row.Values(), own))
+		for _, image := range states {
+			w.marks = append(w.marks, mark{id, image(row)})
+		}
 	}
 	return nil
 }
 
 func (p *pass) saveMarks(ctx context.Context, session *drivers.Session) error {
-	if len(p.marks) == 0 {
-		return nil
+	const marksAtOnce = 8192 // a truncate has some for each row of its table
+	for marks := range slices.Chunk(p.marks, marksAtOnce) {
+		rows := make([][]weir.Value, len(marks))
+		for i, m := range marks {
+			rows[i] = []weir.Value{weir.Text(p.applier.cfg.Code), m.row.value(), weir.Int(p.applier.stamp(0)), weir.Bytes(m.image), weir.Null()}
+		}
+		if err := insert(ctx, session, p.state.marks, rows...); err != nil {
+			return err
+		}
 	}
-	rows := make([][]weir.Value, len(p.marks))
-	for i, m := range p.marks {
-		rows[i] = []weir.Value{weir.Text(p.applier.cfg.Code), m.row.value(), weir.Int(p.applier.stamp(0)), weir.Bytes(m.image), weir.Null()}
-	}
-	return insert(ctx, session, p.state.marks, rows...)
+	return nil
 }
 
 // WithoutEcho returns a mapper for a publisher that captures the tables that this applier writes.

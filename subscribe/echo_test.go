@@ -149,3 +149,13 @@ func TestAPublisherSendsOnlyLocalChanges(t *testing.T) {
 		expect("UPDATE item SET v = 10 WHERE id = 1", "upsert 1 10")
 	}, onSQLite, onPostgres)
 }
+
+func TestARepairsDeleteIsAnEchoWhereverTheStateIs(t *testing.T) {
+	s := newSite(t, onSQLite)
+	s.exec(createItem, "INSERT INTO item VALUES (1, 1)")
+	s.configure(subscribe.Config{NoEcho: true, State: newSite(t, onSQLite).db})
+	storage, err := s.applier.Storage(t.Context(), "item")
+	require.NoError(t, err)
+	require.NoError(t, storage.Delete(t.Context(), "", cells("1")))
+	require.Empty(t, sentOf(s, weir.Change{Table: "item", Op: weir.OpDelete, Before: item.upsert("1|1").Row}))
+}

@@ -26,6 +26,8 @@ type job struct {
 	rejects   []string // the reject that each record comes from
 	requested bool     // by Replay, so a new failure is dated
 	discard   []string
+	// staysTangled says that untangling its rejects has ended a transaction.
+	staysTangled bool
 
 	// The outcome.
 	setAside []refusal
@@ -59,7 +61,7 @@ func (s *stream) run(ctx context.Context, j *job) error {
 	}
 	var edits []edit
 	const maxAttempts = 8
-	for range maxAttempts {
+	for attempts := 0; attempts < maxAttempts; attempts++ {
 		if edits == nil {
 			if edits, err = s.translate(ctx, j); err != nil {
 				return err
@@ -73,6 +75,8 @@ func (s *stream) run(ctx context.Context, j *job) error {
 			return nil
 		case weir.IsFatal(err) || ctx.Err() != nil:
 			return err
+		case isAbort(err):
+			attempts--
 		case errors.Is(err, errStale), level == trusting && (class == drivers.BadValue || class == drivers.BadStatement):
 			changed, err := s.catalog.refreshAll(ctx, j.records)
 			if err != nil {

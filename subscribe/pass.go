@@ -44,10 +44,12 @@ func (p *pass) writeAll(ctx context.Context, edits []edit) error {
 	if err := p.countViolations(ctx); err != nil {
 		return err
 	}
-	if err := p.search(ctx, all, p); err != nil {
+	if err := p.search(ctx, all, p); err != nil || p.job.staysTangled {
 		return err
 	}
-	return p.untangle(ctx)
+	err := p.untangle(ctx)
+	p.job.staysTangled = isAbort(err)
+	return err
 }
 
 // isReady reports whether an edit may be written now: it has no fault, and no older reject holds its keys.

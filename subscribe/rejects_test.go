@@ -96,7 +96,7 @@ func TestRejectQueries(t *testing.T) {
 		require.Equal(s, 1, discarded)
 		s.rejects(3)
 		s.configure(subscribe.Config{RejectRetention: time.Nanosecond})
-		require.NoError(s, s.applier.Purge(s.Context()))
+		s.send()
 		s.rejects(0)
 	})
 }
@@ -115,11 +115,12 @@ func TestMessagesAreAKeysTrail(t *testing.T) {
 		}
 		require.Equal(s, []string{"0 {id: 1, v: 1} false true", "2 {id: 1, v: 1} true false", "1 {id: 1, v: -1} true false"}, steps)
 
-		require.NoError(s, s.applier.Purge(s.Context()))
+		s.configure(subscribe.Config{MessageRetention: time.Hour})
+		s.send()
 		s.holds("SELECT count(*) FROM weir_applied_messages", "4")
 		s.configure(subscribe.Config{MessageRetention: time.Nanosecond})
 		time.Sleep(time.Millisecond)
-		require.NoError(s, s.applier.Purge(s.Context()))
+		s.send()
 		s.holds("SELECT count(*) FROM weir_applied_messages", "0")
 	})
 }
@@ -243,4 +244,36 @@ func TestATriggersRefusalIsARejectAndAnUnwritableTableIsFatal(t *testing.T) {
 		_, err := s.applier.Apply(s.Context(), s.page(item.upsert("1|2")))
 		require.True(s, weir.IsFatal(err), "%v", err)
 	}, onPostgres)
+}
+
+func TestARefusalThatEndsTheTransactionIsAReject(t *testing.T) {
+	s := newSite(t, onSQLite)
+	s.exec("CREATE TABLE item (id INT PRIMARY KEY, v INT UNIQUE CHECK (v <> 13))",
+		"CREATE TRIGGER entry BEFORE INSERT ON item WHEN new.v < 0 BEGIN SELECT RAISE(ROLLBACK, 'secret'); END",
+		"CREATE TRIGGER change BEFORE UPDATE ON item WHEN new.v < 0 OR new.v IS NULL BEGIN SELECT RAISE(ROLLBACK, 'secret'); END")
+	records := []weir.Record{item.insert("1|1"), item.insert("2|-2"), item.insert("3|3"), item.upsert("4|13"), item.upsert("2|2"), item.move("3", "5|-5")}
+	for id := range 12 { // more than a job's attempts
+		records = append(records, item.insert(fmt.Sprintf("%d|-1", 100+id)))
+	}
+	refusals := s.sendRefused(14, append(records, item.insert("6|6"))...)
+	require.Contains(t, refusals[1].Reason, "a trigger refused the row")
+	s.holds("SELECT * FROM item", "1|1", "2|2", "5|3", "6|6")
+
+	// The trigger does not let a swap park its values.
+	s.sendRefused(2, item.upsert("1|2"), item.upsert("2|1"), item.insert("7|7"))
+	s.exec("DROP TRIGGER change")
+	s.replay(2)
+	s.holds("SELECT * FROM item", "1|2", "2|1", "5|3", "6|6", "7|7")
+}
+
+func TestAKeyThatWasMendedAtTheSourceReleasesItsRow(t *testing.T) {
+	on(t, func(s *site) {
+		coded := dataset("coded", "code* v")
+		s.exec(createItem, "CREATE TABLE coded (code VARCHAR(3) PRIMARY KEY, v INT)")
+		s.sendRefused(2, item.insert("1a|1"), coded.insert("long|1"))
+		s.send(item.move("1a", "1|_"), coded.move("long", "ok|_"))
+		s.holds("SELECT * FROM item", "1|1")
+		s.holds("SELECT * FROM coded", "ok|1")
+		s.rejects(0)
+	}, onMariaDB, onPostgres)
 }

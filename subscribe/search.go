@@ -27,8 +27,8 @@ func (w *writer) search(ctx context.Context, edits []*edit, judge referee) error
 	size, suspectEnd := len(edits), 0
 	for at := 0; at < len(edits); {
 		end := at
-		for end < len(edits) && end-at < size && judge.isReady(edits[end]) {
-			if end++; edits[end-1].record.Op == weir.OpTruncate { // it releases keys
+		for end < len(edits) && end-at < size && judge.isReady(edits[end]) && (end == at || !edits[end].goesAlone()) {
+			if end++; edits[at].goesAlone() || edits[end-1].record.Op == weir.OpTruncate { // a truncate releases keys
 				break
 			}
 		}
@@ -62,7 +62,9 @@ func (w *writer) search(ctx context.Context, edits []*edit, judge referee) error
 			if err != nil {
 				return err
 			}
-			at, suspectEnd, size = end, end, 1
+			if at, suspectEnd = end, end; e.aborted == nil {
+				size = 1
+			}
 		}
 	}
 	return point.release(ctx)
@@ -81,12 +83,17 @@ func (w *writer) moveAhead(ctx context.Context, point *savepoint, e *edit, judge
 }
 
 func (w *writer) tryEdits(ctx context.Context, point *savepoint, edits []*edit) (failure, err error) {
-	return w.try(ctx, point, func() error {
+	if known := edits[0].aborted; known != nil {
+		return known, nil
+	}
+	failure, err = w.try(ctx, point, func() error {
 		if err := w.write(ctx, edits); err != nil {
 			return err
 		}
 		return w.checkDeferred(ctx)
 	})
+	learn(edits, failure, err)
+	return failure, err
 }
 
 // A savepoint has a name of its own, so that it nests. It outlives a rollback, and serves the next try.
@@ -122,7 +129,7 @@ func (w *writer) try(ctx context.Context, sp *savepoint, work func() error) (fai
 	}
 	w.marks = w.marks[:marks]
 	if _, err := w.session.ExecContext(ctx, rollBack); err != nil {
-		return nil, &drivers.Error{Class: drivers.Transient, Message: "the transaction was lost: " + failure.Error(), Cause: err}
+		return nil, lostTransaction(failure, err)
 	}
 	return failure, nil
 }

@@ -218,3 +218,26 @@ func TestFormatOneIsRead(t *testing.T) {
 	s.holds("SELECT * FROM item", "2|7")
 	s.holds("SELECT * FROM note", "2|备注")
 }
+
+func TestTablesWithoutTransactionsAreRefused(t *testing.T) {
+	on(t, func(s *site) {
+		refuses := func(page weir.Page, problem string) {
+			_, err := s.applier.Apply(s.Context(), page)
+			require.True(s, weir.IsFatal(err), "%v", err)
+			require.ErrorContains(s, err, problem)
+		}
+		s.exec(createItem+" ENGINE = MyISAM", "INSERT INTO item VALUES (1, 1)")
+		refuses(s.page(item.truncate(), item.insert("2|2")), "table item has the engine MyISAM")
+		s.holds("SELECT * FROM item", "1|1")
+		s.exec("ALTER TABLE item ENGINE = InnoDB")
+		s.apply(s.last)
+		s.holds("SELECT * FROM item", "2|2")
+
+		s.exec("ALTER TABLE weir_applied ENGINE = MEMORY")
+		s.configure(subscribe.Config{})
+		refuses(s.page(), "table weir_applied has the engine MEMORY")
+
+		s.exec("DROP TABLE weir_applied, weir_applied_format", "SET default_storage_engine = MyISAM")
+		refuses(s.last, "default_storage_engine")
+	}, onMariaDB, onMySQL)
+}

@@ -90,11 +90,16 @@ func (a *TableApplier) open(ctx context.Context) (*state, error) {
 	if err := st.checkFormat(ctx); err != nil {
 		return nil, stateError(err)
 	}
+	var unfit []error
 	for _, t := range st.tables(&a.cfg) {
 		var err error
 		if *t, err = st.ensure(ctx, **t); err != nil {
 			return nil, stateError(err)
 		}
+		unfit = append(unfit, checkRollback(*t))
+	}
+	if err := errors.Join(unfit...); err != nil {
+		return nil, err
 	}
 	a.state.Store(st)
 	return st, nil
@@ -118,6 +123,9 @@ func (st *state) ensure(ctx context.Context, definition drivers.Table) (*drivers
 
 func (st *state) checkFormat(ctx context.Context) error {
 	t, err := st.ensure(ctx, formatTable())
+	if err == nil {
+		err = checkRollback(t) // the others would be created alike
+	}
 	if err != nil {
 		return err
 	}

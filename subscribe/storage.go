@@ -265,6 +265,9 @@ func (s *Storage) Delete(ctx context.Context, origin string, keys ...weir.Key) e
 		}
 		return p.saveMarks(ctx, session)
 	})
+	if err == nil && a.cfg.NoEcho && a.cfg.State != a.cfg.Target {
+		err = a.cfg.State.Transact(ctx, func(session *drivers.Session) error { return p.saveMarks(ctx, session) })
+	}
 	if err != nil {
 		return fmt.Errorf("subscribe: deleting from dataset %s: %w", s.Dataset, err)
 	}

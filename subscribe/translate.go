@@ -35,6 +35,10 @@ type edit struct {
 	bare *edit
 	// referrers are the subscribed tables that refer to one that is truncated.
 	referrers []*drivers.Table
+
+	suspicion suspicion
+	// aborted is the refusal with which this edit, written alone, ended a transaction.
+	aborted error
 }
 
 // A brood is all the rows that one master has in one child table.
@@ -134,13 +138,8 @@ func (tr *translator) fill(ctx context.Context, d *dataset, e *edit, in *input, 
 		return err
 	}
 	if !in.former.IsZero() {
-		former := make([]weir.Value, len(e.values))
-		if err := tr.place(ctx, d, p, &edit{}, in.former, former, true); err != nil {
+		if err := tr.addFormerKey(ctx, d, p, e, in.former); err != nil {
 			return err
-		}
-		// A former key with a null part never had a row here.
-		if id, err := t.identify(former, r.Origin); err == nil && id != e.id {
-			e.former, e.fresh = pick(former, t.key), false
 		}
 	}
 	for _, subset := range in.subsets {
@@ -150,6 +149,36 @@ func (tr *translator) fill(ctx context.Context, d *dataset, e *edit, in *input, 
 	}
 	e.finish()
 	return nil
+}
+
+// addFormerKey makes an edit a move, unless the table cannot hold the former key and so never had its row.
+func (tr *translator) addFormerKey(ctx context.Context, d *dataset, p *plan, e *edit, row weir.Row) error {
+	t, former := e.target, make([]weir.Value, len(e.values))
+	err := tr.place(ctx, d, p, &edit{}, row, former, true)
+	var id string
+	if err == nil {
+		id, err = t.identify(former, e.record.Origin)
+	}
+	switch {
+	case err != nil && (weir.IsFatal(err) || drivers.ClassOf(err) != drivers.BadValue):
+		return err
+	case err != nil || !t.holdsKey(former):
+		return tr.refresh(ctx, d)
+	case id != e.id:
+		e.former, e.fresh = pick(former, t.key), false
+	}
+	return nil
+}
+
+func (t *target) holdsKey(values []weir.Value) bool {
+	return !slices.ContainsFunc(t.key, func(i int) bool {
+		c := t.table.Columns[i]
+		v, err := c.Fit(values[i])
+		if err == nil {
+			_, err = t.table.DB.Dialect.Encode(c, v)
+		}
+		return err != nil
+	})
 }
 
 // finish applies what the binding says of deletes.

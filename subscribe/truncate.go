@@ -61,10 +61,13 @@ func (w *writer) truncate(ctx context.Context, e *edit) error {
 	if err := w.deleteAllChildren(ctx, t, e.record.Origin); err != nil {
 		return err
 	}
-	if err := w.unlinkSelf(ctx, e, ofOrigin); err != nil {
+	states := []imager{noImage}
+	if unlinked, err := w.unlinkSelf(ctx, t, ofOrigin); err != nil {
 		return err
+	} else if unlinked {
+		states = []imager{imageOf, noImage}
 	}
-	if err := w.markOrigin(ctx, t, e.record.Origin, noImage); err != nil {
+	if err := w.markOrigin(ctx, t, e.record.Origin, states...); err != nil {
 		return err
 	}
 	// No source's truncate cascades, so the rows that this one would take along are still there.
@@ -127,19 +130,18 @@ func (w *writer) countReferring(ctx context.Context, e *edit) (total int64, err 
 }
 
 // unlinkSelf clears a table's references to itself, which MySQL checks after each row of a DELETE.
-func (w *writer) unlinkSelf(ctx context.Context, e *edit, within func(*drivers.Statement) *drivers.Statement) error {
-	t := e.target
-	for _, reference := range t.table.ForeignKeys {
-		for _, name := range reference.Columns {
-			if c := column(t.table, name); reference.Parent == t.table.SQL && c.Nullable {
-				if _, err := w.session.Exec(ctx, within(w.session.DB.Statement("UPDATE ", t.table.SQL, " SET ").Name("", c).Add(" = NULL"))); err != nil {
-					return err
-				}
-				if err := w.markOrigin(ctx, t, e.record.Origin, imageOf); err != nil {
-					return err
-				}
-			}
+// It leaves the key alone, whose origin still has to find the rows.
+func (w *writer) unlinkSelf(ctx context.Context, t *target, within func(*drivers.Statement) *drivers.Statement) (unlinked bool, err error) {
+	st, joint := w.session.DB.Statement("UPDATE ", t.table.SQL), " SET "
+	for i, c := range t.table.Columns {
+		refers := func(r drivers.Reference) bool { return r.Parent == t.table.SQL && containsFold(r.Columns, c.Name) }
+		if c.Nullable && !c.Generated && !slices.Contains(t.key, i) && slices.ContainsFunc(t.table.ForeignKeys, refers) {
+			st.Add(joint).Name("", c).Add(" = NULL")
+			joint, unlinked = ", ", true
 		}
 	}
-	return nil
+	if unlinked {
+		_, err = w.session.Exec(ctx, within(st))
+	}
+	return unlinked, err
 }

@@ -80,13 +80,14 @@ func (a *TableApplier) purgeIfDue(ctx context.Context) {
 	if now-last < int64(purgeInterval) || !a.purgedAt.CompareAndSwap(last, now) {
 		return
 	}
-	if err := a.Purge(ctx); err != nil && ctx.Err() == nil {
+	hourly := last/int64(time.Hour) != now/int64(time.Hour)
+	if err := a.purge(ctx, hourly); err != nil && ctx.Err() == nil {
 		a.cfg.Logger.WarnContext(ctx, "could not purge", "subscriber", a.cfg.Code, "error", err)
 	}
 }
 
-// Purge removes the messages and rejects that are past their retention. Apply and Run call it about once a minute.
-func (a *TableApplier) Purge(ctx context.Context) error {
+// purge removes the messages and rejects that are past their retention. Old marks are found only by reading them all.
+func (a *TableApplier) purge(ctx context.Context, withMarks bool) error {
 	st, err := a.open(ctx)
 	if err != nil {
 		return err
@@ -96,7 +97,7 @@ func (a *TableApplier) Purge(ctx context.Context) error {
 	if st.messages != nil {
 		statements = append(statements, a.deleting(st.messages).and("id", "<", weir.Text(stampedID(max(now.Add(-a.cfg.MessageRetention).UnixMicro(), 0), ""))))
 	}
-	if st.marks != nil {
+	if st.marks != nil && withMarks {
 		statements = append(statements, a.deleting(st.marks).and("written_at", "<", micros(now.Add(-markLife))))
 	}
 	for _, remove := range statements {

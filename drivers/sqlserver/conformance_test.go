@@ -2,6 +2,7 @@ package sqlserver_test
 
 import (
 	"database/sql"
+	"fmt"
 	"log/slog"
 	"net/url"
 	"os"
@@ -13,6 +14,7 @@ import (
 	mssql "github.com/microsoft/go-mssqldb"
 	"github.com/stretchr/testify/require"
 
+	"github.com/weir/weir"
 	"github.com/weir/weir/capture"
 	"github.com/weir/weir/drivers"
 	"github.com/weir/weir/drivers/drivertest"
@@ -20,6 +22,7 @@ import (
 	"github.com/weir/weir/drivers/sqlserver"
 	"github.com/weir/weir/internal/ledger/ledgertest"
 	"github.com/weir/weir/internal/sqlsim"
+	"github.com/weir/weir/subscribe"
 )
 
 // A database is empty: a simulated one or, if WEIR_TEST_SQLSERVER holds a sysadmin's URL, a new one on that server.
@@ -144,6 +147,30 @@ func TestConformanceBackfill(t *testing.T) {
 func TestAPageIsAppliedOnceWhereverTheConnectionIsLost(t *testing.T) {
 	d := simulated(t)
 	usetest.LostConnections(t, d.host, d.sim.server)
+}
+
+func TestARowThatATriggerRollsBackIsAReject(t *testing.T) {
+	d := simulated(t)
+	d.exec("CREATE TABLE bed (id int PRIMARY KEY, state varchar(9))")
+	d.sim.server.Do(func() {
+		d.sim.trigger = func(table string, args []sqlsim.Value) bool {
+			return table == "bed" && strings.Contains(fmt.Sprint(args), "broken")
+		}
+	})
+	var records []weir.Record
+	for id, state := range []string{"free", "broken", "taken", "broken", "free"} {
+		row := weir.MustSchema([]string{"id", "state"}, "id").Row(weir.Int(int64(id)), weir.Text(state))
+		records = append(records, weir.Record{Dataset: "bed", Op: weir.OpUpsert, Row: row})
+	}
+	page, err := weir.NewPage(weir.Header{Publisher: "HIS01"}.Next(), records...)
+	require.NoError(t, err)
+	applier, err := subscribe.NewTableApplier(subscribe.Config{Target: d.host, Logger: slog.New(slog.DiscardHandler)})
+	require.NoError(t, err)
+	receipt, err := applier.Apply(t.Context(), page)
+	require.NoError(t, err)
+	const reason = "a trigger ended the transaction (error 3609)"
+	require.Equal(t, []weir.Refusal{{RecordID: page.ID + "-1", Reason: reason, Kept: true}, {RecordID: page.ID + "-3", Reason: reason, Kept: true}}, receipt.Refusals)
+	require.Equal(t, []string{"0,free", "2,taken", "4,free"}, usetest.Rows(t, d.db, "bed"))
 }
 
 // The simulator, unlike the server, tells bytes from the same bytes followed by zeros.

@@ -27,7 +27,7 @@ func (dialect) Classify(err error) *drivers.Error {
 }
 
 func classify(e mssql.Error) (drivers.Class, string) {
-	const syntaxSeverity, userSeverity, firstUserError = 15, 16, 50000
+	const syntaxSeverity, statementSeverity, userSeverity, firstUserError = 15, 16, 18, 50000
 	switch e.Number {
 	case 2601, 2627:
 		return drivers.Duplicate, "the row repeats a unique key"
@@ -50,7 +50,7 @@ func classify(e mssql.Error) (drivers.Class, string) {
 		return drivers.BadValue, "division by zero"
 	case 536, 537, 3623:
 		return drivers.BadValue, "a function refused its argument"
-	case 3609:
+	case 266, 3609, 3616, 3930, 3998: // Weir stops at the first error, so only a trigger goes on in a doomed transaction
 		return drivers.BadValue, "a trigger ended the transaction"
 	case 229, 230, 262, 297, 300, 916, 1088, 4701, 8104, 18452, 18456, 18486, 18487, 18488:
 		return drivers.Denied, e.Message
@@ -59,7 +59,7 @@ func classify(e mssql.Error) (drivers.Class, string) {
 		return drivers.BadStatement, e.Message
 	case 4060: // a wrong name, but also a database that is still recovering after a restart
 		return drivers.Transient, e.Message
-	case 596, 601, 701, 845, 921, 922, 924, 927, 942, 952, 976, 978, 983, 1101, 1105, 1204, 1205, 1222, 3906, 3930, 3931, 3960,
+	case 596, 601, 701, 845, 921, 922, 924, 927, 942, 952, 976, 978, 983, 1101, 1105, 1204, 1205, 1222, 3906, 3931, 3960,
 		6005, 6401, 8645, 8651, 9002, 10928, 10929, 18401, 40197, 40501, 40613:
 		return drivers.Transient, e.Message
 	}
@@ -70,6 +70,8 @@ func classify(e mssql.Error) (drivers.Class, string) {
 		return drivers.BadValue, "a trigger or a function refused the row"
 	case e.Class == syntaxSeverity:
 		return drivers.BadStatement, e.Message
+	case e.ProcName != "" && e.Class == statementSeverity:
+		return drivers.BadValue, "the row made " + e.ProcName + " fail"
 	default:
 		return drivers.Transient, "SQL Server failed; sys.messages has the text of this error"
 	}

@@ -85,3 +85,14 @@ func TestErrorClasses(t *testing.T) {
 		require.NotContains(t, classified.Error(), "secret")
 	}
 }
+
+func TestWhatATriggerRaisesIsTheRowsFault(t *testing.T) {
+	for want, raised := range map[drivers.Class][]mssql.Error{
+		drivers.BadValue:  {{Number: 3616, Class: 16}, {Number: 3930, Class: 16}, {Number: 50000, Class: 18}, {Number: 9810, Class: 16, ProcName: "guard"}},
+		drivers.Transient: {{Number: 1205, Class: 13, ProcName: "guard"}, {Number: 1222, Class: 16, ProcName: "guard"}, {Number: 802, Class: 17, ProcName: "guard"}},
+	} {
+		for _, err := range raised {
+			require.Equal(t, want, dialect{}.Classify(err).Class, err.Number)
+		}
+	}
+}

@@ -29,6 +29,8 @@ type simulator struct {
 	columns  map[string]int
 	versions map[*sqlsim.Table]int
 	memo     usetest.Memo
+	// trigger, if set, sees the parameters of each write to a table. Its refusal ends the transaction.
+	trigger func(table string, args []sqlsim.Value) (refuses bool)
 	cdc
 }
 
@@ -154,7 +156,7 @@ func (p *simulator) Intercept(s *sqlsim.Session, query string, args []sqlsim.Val
 		p.require(s, "CONTROL")
 		p.call(s, rest)
 	default:
-		p.checkWrite(s, verb, query)
+		p.checkWrite(s, verb, query, args)
 		if st := stateOf(s); st.options&optionBits["IMPLICIT_TRANSACTIONS"] != 0 && strings.Contains(query, " FROM ") {
 			st.implicit = true
 		}
@@ -174,7 +176,7 @@ func (p *simulator) Intercept(s *sqlsim.Session, query string, args []sqlsim.Val
 	return &sqlsim.Result{}
 }
 
-func (p *simulator) checkWrite(s *sqlsim.Session, verb, query string) {
+func (p *simulator) checkWrite(s *sqlsim.Session, verb, query string, args []sqlsim.Value) {
 	if verb == "MERGE" && !strings.HasSuffix(query, ";") {
 		raise(102, "A MERGE statement must be terminated by a semi-colon (;).")
 	}
@@ -186,6 +188,11 @@ func (p *simulator) checkWrite(s *sqlsim.Session, verb, query string) {
 		raise(102, "This write is inside an implicit transaction, and would never be committed.")
 	}
 	t := p.named(s, m[1])
+	if p.trigger != nil && p.trigger(t.Name.Name, args) {
+		s.RollBack()
+		stateOf(s).savepoints = nil
+		raise(3609, "The transaction ended in the trigger. The batch has been aborted.")
+	}
 	if verb == "TRUNCATE" && slices.ContainsFunc(p.instances, func(i *captureInstance) bool { return i.source == t }) {
 		raise(4711, "Cannot truncate the table because it is enabled for Change Data Capture.")
 	}
