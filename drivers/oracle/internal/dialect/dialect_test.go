@@ -31,10 +31,11 @@ func TestStored(t *testing.T) {
 
 func TestErrorsNameNoValue(t *testing.T) {
 	for want, err := range map[string]*network.OracleError{
-		"a unique constraint is violated: HIS.PK (error ORA-00001)":            {ErrCode: 1, ErrMsg: "ORA-00001: unique constraint (HIS.PK) violated\nORA-03301: row with column values (ID:'secret') already exists"},
-		`a value is too long for its column: "H"."T"."NAME" (error ORA-12899)`: {ErrCode: 12899, ErrMsg: `ORA-12899: value too large for column "H"."T"."NAME" (actual: 9, maximum: 8)`},
-		"a trigger refused the row (error ORA-20001)":                          {ErrCode: 20001, ErrMsg: `ORA-20001: patient "secret" is unknown`},
-		"the database reported an error (error ORA-00600)":                     {ErrCode: 600, ErrMsg: "ORA-00600: [secret]"},
+		"a unique constraint is violated: HIS.PK (error ORA-00001)":               {ErrCode: 1, ErrMsg: "ORA-00001: unique constraint (HIS.PK) violated\nORA-03301: row with column values (ID:'secret') already exists"},
+		`a value is too long for its column: "H"."T"."NAME" (error ORA-12899)`:    {ErrCode: 12899, ErrMsg: `ORA-12899: value too large for column "H"."T"."NAME" (actual: 9, maximum: 8)`},
+		"a trigger refused the row (error ORA-20001)":                             {ErrCode: 20001, ErrMsg: `ORA-20001: patient "secret" is unknown`},
+		"a trigger raised an exception that it does not handle (error ORA-06510)": {ErrCode: 6510, ErrMsg: "ORA-06510: PL/SQL: unhandled user-defined exception"},
+		"the database reported an error (error ORA-00600)":                        {ErrCode: 600, ErrMsg: "ORA-00600: [secret]"},
 	} {
 		require.EqualError(t, new(Dialect).Classify(err), want)
 	}

@@ -67,13 +67,15 @@ func classify(code int) (drivers.Class, string) {
 		return drivers.BadValue, "a value is not valid for its column or partition"
 	case 1422:
 		return drivers.BadValue, "a trigger's query found more than one row"
+	case 36, 1001, 6503, 6510, 6511, 6530, 6531, 6532, 6533, 6592:
+		return drivers.BadValue, "a trigger raised an exception that it does not handle"
 	case 942, 980, 4043:
 		return drivers.BadStatement, "a table or a view does not exist, or the account may not see it"
 	case 904:
 		return drivers.BadStatement, "a column or a function does not exist"
 	case 6550:
 		return drivers.BadStatement, "a procedure does not exist, or the account may not run it"
-	case 1008, 1036, 1427, 1450, 1732, 1733, 1735, 1747, 1756, 1779, 1785, 1789, 1790, 1795, 1796, 2329, 4063, 4098, 22848, 30926, 38104:
+	case 1008, 1036, 1427, 1450, 1732, 1733, 1735, 1747, 1756, 1779, 1785, 1789, 1790, 1795, 1796, 2329, 4063, 4091, 4092, 4098, 22848, 30926, 38104:
 		return drivers.BadStatement, "the statement cannot run"
 	case 1017, 1045, 28000, 28001, 28009, 28040:
 		return drivers.Denied, "the login was refused"
