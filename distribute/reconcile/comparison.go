@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -88,8 +87,9 @@ func (c *comparison) open(ctx context.Context, feeds []mapping.Feed) error {
 		return err
 	}
 	if span, ok := c.config.Ranges[c.counts.Dataset]; ok {
-		if _, ok := c.storage.Table.Column(span.Column); !ok {
-			return fmt.Errorf("table %s has no column %s for its range", c.storage.Table.Name, span.Column)
+		timeKinds := []weir.Kind{weir.KindDate, weir.KindDateTime, weir.KindInstant, weir.KindText, weir.KindAbsent}
+		if column, ok := c.storage.Table.Column(span.Column); !ok || !slices.Contains(timeKinds, column.Kind) {
+			return fmt.Errorf("table %s has no column %s of times for its range", c.storage.Table.Name, span.Column)
 		}
 	}
 	return nil
@@ -159,6 +159,7 @@ func (c *comparison) targetReader(ctx context.Context) (*subscribe.Storage, erro
 	return reader, c.learnShapes(ctx)
 }
 
+// inRange takes in a row whose time is not sent or not understood: left out, it would seem to agree.
 func (c *comparison) inRange(row weir.Row) bool {
 	span, limited := c.config.Ranges[c.counts.Dataset]
 	if !limited || row.IsZero() {
@@ -168,17 +169,14 @@ func (c *comparison) inRange(row weir.Row) bool {
 	if span.From.IsZero() {
 		zone = span.Until.Location()
 	}
-	at, ok := timeOf(row.Get(span.Column), zone)
-	return ok && !at.Before(span.From) && (span.Until.IsZero() || at.Before(span.Until))
-}
-
-func timeOf(v weir.Value, zone *time.Location) (time.Time, bool) {
+	v := row.Get(span.Column)
 	for _, kind := range []weir.Kind{weir.KindDateTime, weir.KindInstant} {
-		if converted, err := v.Convert(kind); err == nil {
-			return converted.Time(zone)
+		if converted, err := v.Convert(kind); err == nil && !v.IsAbsent() {
+			at, ok := converted.Time(zone)
+			return ok && !at.Before(span.From) && (span.Until.IsZero() || at.Before(span.Until))
 		}
 	}
-	return time.Time{}, false
+	return true
 }
 
 func (c *comparison) digestSource(ctx context.Context, d *digester, file *partition.File, counting bool) error {
@@ -211,12 +209,17 @@ func (c *comparison) digestSource(ctx context.Context, d *digester, file *partit
 	return nil
 }
 
-// appendExpectedID guesses that a row which cannot be mapped has its source's key in the target too.
+// appendExpectedID guesses that a row which cannot be written has its record's key in the target too,
+// and one that cannot be mapped its source's.
 func (c *comparison) appendExpectedID(dst []byte, d *digester, e *expected) []byte {
 	if !e.record.Row.IsZero() {
 		return d.appendID(dst, e.record.Row)
 	}
-	for i, v := range e.sourceKey {
+	key := e.recordKey
+	if key == nil {
+		key = e.sourceKey
+	}
+	for i, v := range key {
 		var s spelling
 		if i < len(c.storage.Key) {
 			column, _ := c.storage.Table.Column(c.storage.Key[i])
@@ -236,6 +239,10 @@ func (c *comparison) digestTarget(ctx context.Context, reader *subscribe.Storage
 		if err != nil {
 			return err
 		}
+		more := len(records) == q.Limit
+		if more && !reader.Table.KeyIsUnique() {
+			records = withoutLastKey(records)
+		}
 		size := 1
 		for i := range records {
 			r := &records[i]
@@ -249,12 +256,23 @@ func (c *comparison) digestTarget(ctx context.Context, reader *subscribe.Storage
 			id, data = d.appendID(id[:0], r.Row), appendTargetEntry(data[:0], digests, r.Key())
 			file.Add(id, data)
 		}
-		if len(records) < q.Limit {
+		if !more {
 			return nil
 		}
 		if q.After = records[len(records)-1].Key(); slices.ContainsFunc(q.After, weir.Value.IsNull) {
 			return fmt.Errorf("table %s has rows with a null in the key %q", reader.Table.Name, reader.Key)
 		}
-		q.Limit = max(min(8*q.Limit, int(int64(q.Limit)*backfill.MaxSize/2/int64(size))), 1)
+		q.Limit = max(min(8*q.Limit, int(int64(q.Limit)*backfill.MaxSize/2/int64(size))), 2)
 	}
+}
+
+// withoutLastKey leaves a chunk's last key to the next chunk, since more rows may have it.
+func withoutLastKey(records []weir.Record) []weir.Record {
+	last := records[len(records)-1].Key()
+	for n := len(records) - 1; n > 0; n-- {
+		if !records[n-1].Key().Equal(last) {
+			return records[:n]
+		}
+	}
+	return records
 }

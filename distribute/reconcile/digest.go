@@ -22,17 +22,22 @@ type spelling struct {
 }
 
 func spellingsOf(t *drivers.Table) []spelling {
-	spellings := make([]spelling, len(t.Columns))
+	spellings, product := make([]spelling, len(t.Columns)), t.DB.Dialect.Traits().Product
 	for i, c := range t.Columns {
 		name, _, _ := strings.Cut(strings.ToLower(c.Type), "(")
 		s := spelling{emptyIsNull: t.DB.Dialect.Traits().EmptyIsNull, anyKind: c.Kind == weir.KindAbsent}
+		if product == "SQLite" { // it keeps what it is given, whatever the type's name
+			name = ""
+		}
 		switch name {
-		case "char", "nchar", "character", "bpchar", "graphic":
+		case "char", "char byte", "nchar", "character", "bpchar", "graphic":
 			s.padding = " "
 		case "binary":
 			s.padding = "0"
-		case "float", "real", "float4", "binary_float":
-			s.single = t.DB.Dialect.Traits().Product != "SQLite"
+		case "real", "float4", "binary_float":
+			s.single = true
+		case "float":
+			s.single = product == "MySQL"
 		}
 		spellings[i] = s
 	}

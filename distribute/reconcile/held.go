@@ -2,6 +2,7 @@ package reconcile
 
 import (
 	"context"
+	"slices"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/distribute"
@@ -48,7 +49,7 @@ func (j *judge) heldKeys(ctx context.Context) (*heldKeys, error) {
 				break
 			}
 			for _, r := range rejects {
-				if q.After = r.ID; r.Dataset != "" && r.Dataset != j.counts.Dataset || r.Record.Origin != "" && r.Record.Origin != j.origin {
+				if q.After = r.ID; !j.concerns(r) {
 					continue
 				}
 				if err := j.noteHeld(ctx, held, r); err != nil {
@@ -59,6 +60,12 @@ func (j *judge) heldKeys(ctx context.Context) (*heldKeys, error) {
 	}
 	j.held = held
 	return held, nil
+}
+
+// concerns leaves out what another sink refused, which explains nothing in this target.
+func (j *judge) concerns(r weir.Reject) bool {
+	return (r.Dataset == "" || r.Dataset == j.counts.Dataset) && (r.Record.Origin == "" || r.Record.Origin == j.origin) &&
+		(r.Sink == "" || len(j.config.Sinks) == 0 || slices.Contains(j.config.Sinks, r.Sink))
 }
 
 func (j *judge) noteHeld(ctx context.Context, held *heldKeys, r weir.Reject) error {

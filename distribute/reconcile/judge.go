@@ -47,9 +47,14 @@ type fault struct {
 
 func (j *judge) join(ctx context.Context, entries []partition.Entry) error {
 	targets := make(map[string]int, len(entries)/2)
-	paired := make([]bool, len(entries))
+	paired, doubled := make([]bool, len(entries)), make([]bool, len(entries))
 	for i, e := range entries {
-		if e.Data[0] == fromTarget {
+		if e.Data[0] != fromTarget {
+			continue
+		}
+		if first, seen := targets[e.Key]; seen {
+			doubled[first], paired[i] = true, true
+		} else {
 			targets[e.Key] = i
 		}
 	}
@@ -61,8 +66,10 @@ func (j *judge) join(ctx context.Context, entries []partition.Entry) error {
 		i, inTarget := targets[e.Key]
 		if inTarget {
 			paired[i] = true
+		} else if j.feeds[source.feed].Adds && source.shape >= 0 {
+			continue // the record goes with the row of the table that owns it
 		}
-		if !inTarget || source.shape < 0 || source.digest != targetDigest(entries[i].Data, source.shape) {
+		if !inTarget || doubled[i] || source.shape < 0 || source.digest != targetDigest(entries[i].Data, source.shape) {
 			j.suspects = append(j.suspects, &suspect{feed: j.feeds[source.feed], key: keyOf(key)})
 		}
 	}
@@ -169,10 +176,10 @@ func (j *judge) examine(ctx context.Context, batch []*suspect, verdict func(s *s
 	if err != nil {
 		return err
 	}
-	targetKeys := []weir.Key{}
+	targetKeys, asked := []weir.Key{}, map[string]bool{}
 	for _, e := range wanted {
-		if e.fault == "" {
-			targetKeys = append(targetKeys, e.record.Key())
+		if id := j.digester.id(e.record.Row); e.fault == "" && !asked[id] {
+			targetKeys, asked[id] = append(targetKeys, e.record.Key()), true
 		}
 	}
 	got, err := j.readTarget(ctx, targetKeys)
@@ -198,12 +205,13 @@ func (j *judge) examine(ctx context.Context, batch []*suspect, verdict func(s *s
 	return nil
 }
 
-func (j *judge) readTarget(ctx context.Context, keys []weir.Key) (map[string]*weir.Record, error) {
+func (j *judge) readTarget(ctx context.Context, keys []weir.Key) (map[string][]*weir.Record, error) {
 	records, err := j.storage.Read(ctx, subscribe.StorageQuery{Origin: j.origin, Keys: keys})
 	knowChildren(j.digester, j.storage)
-	byID := make(map[string]*weir.Record, len(records))
+	byID := make(map[string][]*weir.Record, len(records))
 	for i := range records {
-		byID[j.digester.id(records[i].Row)] = &records[i]
+		id := j.digester.id(records[i].Row)
+		byID[id] = append(byID[id], &records[i])
 	}
 	return byID, err
 }
@@ -221,7 +229,7 @@ func (j *judge) versions(rows []expected) map[string]uint64 {
 	return versions
 }
 
-func (j *judge) compare(f *feed, e *expected, got map[string]*weir.Record) (found fault, differs bool) {
+func (j *judge) compare(f *feed, e *expected, got map[string][]*weir.Record) (found fault, differs bool) {
 	found = fault{Difference{Key: e.record.Key(), Table: f.Table, SourceKey: e.sourceKey}, e.recordKey}
 	if e.fault != "" {
 		if found.Kind, found.Reason = Rejected, e.fault; found.Key == nil {
@@ -232,9 +240,13 @@ func (j *judge) compare(f *feed, e *expected, got map[string]*weir.Record) (foun
 	stored := got[j.digester.id(e.record.Row)]
 	if stored == nil {
 		found.Kind = Missing
-		return found, !f.Adds // the record goes with the row of the table that owns it
+		return found, !f.Adds
 	}
-	found.Kind, found.Columns = Different, j.digester.differing(&e.record, stored)
+	if found.Kind = Different; len(stored) > 1 && !j.storage.Table.KeyIsUnique() {
+		found.Reason = "the target has more than one row with this key"
+		return found, true
+	}
+	found.Columns = j.digester.differing(&e.record, stored[0])
 	return found, found.Columns != nil
 }
 

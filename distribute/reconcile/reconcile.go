@@ -15,6 +15,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -36,7 +37,8 @@ type Config struct {
 	Datasets []string
 	// Ranges limits the comparison of some datasets to a span of time.
 	Ranges map[string]Range
-	// Sinks are those that repairs are sent to. The default is all.
+	// Sinks are those that lead to Target. Repairs are sent to them, and only their refusals explain
+	// a difference. The default is all.
 	Sinks []string
 	// Settle waits for the rows in flight. The default is the publisher's Flush, after a poll where
 	// it polls. Set it where pages reach the target later than that, as through a broker, or where
@@ -63,15 +65,33 @@ type Reconciler struct {
 
 // NewReconciler checks a configuration, and reads nothing.
 func NewReconciler(config Config) (*Reconciler, error) {
-	if config.Publisher == nil || config.Target == nil || config.MaxListed < 0 {
-		return nil, errors.New("reconcile: Publisher and Target are required, and MaxListed may not be negative")
-	}
-	source, ok := config.Publisher.Source().(capture.Rereader)
-	if !ok {
-		return nil, errors.New("reconcile: the publisher's source is not a capture.Rereader")
+	if err := config.check(); err != nil {
+		return nil, fmt.Errorf("reconcile: invalid config: %w", err)
 	}
 	config.MaxListed = cmp.Or(config.MaxListed, 100_000)
-	return &Reconciler{config: config, source: source}, nil
+	config.Datasets, config.Ranges, config.Sinks = slices.Clone(config.Datasets), maps.Clone(config.Ranges), slices.Clone(config.Sinks)
+	return &Reconciler{config: config, source: config.Publisher.Source().(capture.Rereader)}, nil
+}
+
+func (config Config) check() error {
+	var mistakes []error
+	if config.Publisher == nil {
+		mistakes = append(mistakes, errors.New("a Publisher is required"))
+	} else if _, ok := config.Publisher.Source().(capture.Rereader); !ok {
+		mistakes = append(mistakes, errors.New("the publisher's source is not a capture.Rereader"))
+	}
+	if config.Target == nil {
+		mistakes = append(mistakes, errors.New("a Target is required"))
+	}
+	if config.MaxListed < 0 {
+		mistakes = append(mistakes, errors.New("MaxListed must not be negative"))
+	}
+	for _, dataset := range slices.Sorted(maps.Keys(config.Ranges)) {
+		if span := config.Ranges[dataset]; span.Column == "" || !span.Until.IsZero() && !span.From.Before(span.Until) {
+			mistakes = append(mistakes, fmt.Errorf("the range of dataset %s needs a Column, and From before Until", dataset))
+		}
+	}
+	return errors.Join(mistakes...)
 }
 
 // Compare compares the named datasets, or those of the configuration.

@@ -2,6 +2,7 @@ package reconcile_test
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"path/filepath"
 	"testing"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/weir/weir"
 	"github.com/weir/weir/capture"
 	"github.com/weir/weir/distribute"
 	"github.com/weir/weir/distribute/reconcile"
@@ -52,7 +54,7 @@ func newBinlog(t testing.TB, url string, tables ...string) capture.Capturer {
 	return source
 }
 
-func connect(t testing.TB, source capture.Capturer, mapper mapping.Mapper, target subscribe.Config) reconcile.Config {
+func connect(t testing.TB, source capture.Capturer, mapper mapping.Mapper, target subscribe.Config, others ...distribute.SinkFunc) reconcile.Config {
 	target.Logger = quiet
 	applier, err := subscribe.NewTableApplier(target)
 	require.NoError(t, err)
@@ -60,8 +62,11 @@ func connect(t testing.TB, source capture.Capturer, mapper mapping.Mapper, targe
 	st, err := store.Open(t.Context(), state)
 	require.NoError(t, err)
 	_, polls := source.(*paging.Poller)
-	publisher, err := distribute.NewPublisher(distribute.Config{Code: "HIS01", Source: source, Mapper: mapper, Store: st, Backfill: !polls,
-		Sinks: map[string]distribute.Sink{"centre": distribute.SinkFunc(applier.Apply)}, Logger: quiet})
+	sinks := map[string]distribute.Sink{"centre": distribute.SinkFunc(applier.Apply)}
+	for i, sink := range others {
+		sinks[fmt.Sprint("other", i)] = sink
+	}
+	publisher, err := distribute.NewPublisher(distribute.Config{Code: "HIS01", Source: source, Mapper: mapper, Store: st, Backfill: !polls, Sinks: sinks, Logger: quiet})
 	require.NoError(t, err)
 	return reconcile.Config{Publisher: publisher, Target: applier}
 }
@@ -184,4 +189,60 @@ func TestARowThatIsSetAsideIsNeitherExtraNorLost(t *testing.T) {
 	report := compare(t, r, "rejected employee 1", "rejected employee E1", "rejected employee E2")
 	require.True(t, report.Agrees())
 	require.EqualValues(t, 1, report.Datasets[0].Pending)
+}
+
+func TestARowThatTheTargetHasTwiceIsDifferent(t *testing.T) {
+	_, url := newDB(t, testserver.MariaDB, "CREATE TABLE t (id INT PRIMARY KEY)", "INSERT INTO t SELECT seq FROM seq_1_to_300")
+	centre, _ := newDB(t, "sqlite", "CREATE TABLE t (id INT)")
+	r := start(t, connect(t, newBinlog(t, url, "t"), nil, subscribe.Config{Target: centre}))
+	testserver.Exec(t, centre.DB, "INSERT INTO t VALUES (7), (255)") // the second straddles the end of the first chunk
+	report := compare(t, r, "different t 7", "different t 255")
+	require.Equal(t, []reconcile.Counts{{Dataset: "t", Source: 300, Target: 302, Different: 2}}, report.Datasets)
+}
+
+func TestARowThatCannotBeWrittenIsNotExtra(t *testing.T) {
+	_, url := newDB(t, testserver.MariaDB, "CREATE TABLE t (id INT PRIMARY KEY, code VARCHAR(9), age VARCHAR(9))", "INSERT INTO t VALUES (1, 'E1', 'old')")
+	centre, _ := newDB(t, testserver.Postgres, "CREATE TABLE employee (code TEXT PRIMARY KEY, age INT)", "INSERT INTO employee VALUES ('E1', 60)")
+	staff := mapping.Table("t").To(&mapping.Dataset{Code: "employee", Key: []string{"code"}}, mapping.SameNames("code", "age"))
+	config := connect(t, newBinlog(t, url, "t"), staff, subscribe.Config{Target: centre})
+	r := start(t, config)
+	discarded, err := config.Target.Discard(t.Context(), weir.RejectQuery{})
+	require.NoError(t, err)
+	require.Equal(t, 1, discarded)
+	compare(t, r, "rejected employee 1")
+}
+
+func TestARangeNeverAgreesByComparingNothing(t *testing.T) {
+	_, url := newDB(t, testserver.MariaDB, "CREATE TABLE t (id INT PRIMARY KEY, day VARCHAR(20), v INT)",
+		"INSERT INTO t VALUES (1, 'the first of May', 1), (2, '2020-01-01 00:00:00', 1), (3, NULL, 1)")
+	centre, _ := newDB(t, "sqlite", "CREATE TABLE t (id INT PRIMARY KEY, day TEXT, v INT, loaded DATETIME DEFAULT CURRENT_TIMESTAMP)")
+	config := connect(t, newBinlog(t, url, "t"), nil, subscribe.Config{Target: centre})
+	start(t, config)
+	testserver.Exec(t, centre.DB, "UPDATE t SET v = 2")
+	from := time.Date(2024, 1, 1, 0, 0, 0, 0, time.UTC)
+	for column, want := range map[string][]string{"day": {"different t 1: v"}, "loaded": {"different t 1: v", "different t 2: v", "different t 3: v"}} {
+		config.Ranges = map[string]reconcile.Range{"t": {Column: column, From: from}}
+		r, err := reconcile.NewReconciler(config)
+		require.NoError(t, err)
+		compare(t, r, want...)
+	}
+	_, err := reconcile.NewReconciler(reconcile.Config{Ranges: map[string]reconcile.Range{"t": {Column: "day", From: from, Until: from}}})
+	for _, want := range []string{"Publisher", "Target", "From before Until"} {
+		require.ErrorContains(t, err, want)
+	}
+}
+
+func TestAnotherSinksRefusalExplainsNothing(t *testing.T) {
+	_, url := newDB(t, testserver.MariaDB, "CREATE TABLE t (id INT PRIMARY KEY)", "INSERT INTO t VALUES (1)")
+	centre, _ := newDB(t, "sqlite", "CREATE TABLE t (id INT PRIMARY KEY)")
+	config := connect(t, newBinlog(t, url, "t"), nil, subscribe.Config{Target: centre}, func(_ context.Context, page weir.Page) (receipt weir.Receipt, _ error) {
+		for _, r := range page.Records() {
+			receipt.Refusals = append(receipt.Refusals, weir.Refusal{RecordID: r.ID, Reason: "not wanted"})
+		}
+		return receipt, nil
+	})
+	config.Sinks = []string{"centre"}
+	r := start(t, config)
+	testserver.Exec(t, centre.DB, "DELETE FROM t")
+	compare(t, r, "missing t 1")
 }

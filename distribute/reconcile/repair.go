@@ -56,7 +56,9 @@ func (r *Reconciler) mend(ctx context.Context, report Report, extras Extras) err
 			if d.Dataset == counts.Dataset && d.Kind == Extra {
 				keys[""] = append(keys[""], d.Key)
 			} else if d.Dataset == counts.Dataset && d.Table != "" {
-				keys[d.Table], listed = append(keys[d.Table], d.SourceKey), listed+1
+				if keys[d.Table] = append(keys[d.Table], d.SourceKey); d.Kind != Rejected {
+					listed++
+				}
 			}
 		}
 		c := &comparison{Reconciler: r, mapper: mapper, counts: counts}

@@ -61,7 +61,7 @@ type Difference struct {
 	Key weir.Key `json:"key"`
 	// Columns are the target's columns and the subsets that differ.
 	Columns []string `json:"columns,omitempty"`
-	// Reason is why the row is rejected.
+	// Reason is why the row is rejected, or how it differs if no column does.
 	Reason string `json:"reason,omitempty"`
 	// Table and SourceKey name the source's row. An extra row has none.
 	Table     string   `json:"table,omitempty"`

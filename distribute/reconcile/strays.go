@@ -35,10 +35,14 @@ func (j *judge) eachStored(ctx context.Context, keys []weir.Key, visit func(id s
 		if err != nil {
 			return err
 		}
-		for id, r := range stored {
+		asked := make(map[string]bool, len(some))
+		for _, key := range some {
+			asked[key.String()] = true
+		}
+		for id, rows := range stored {
 			// The target's collation may also have matched a row that was not asked for.
-			if slices.ContainsFunc(some, r.Key().Equal) {
-				visit(id, r)
+			if i := slices.IndexFunc(rows, func(r *weir.Record) bool { return asked[r.Key().String()] }); i >= 0 {
+				visit(id, rows[i])
 			}
 		}
 	}

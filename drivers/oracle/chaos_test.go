@@ -17,6 +17,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/capture"
 	"github.com/weir/weir/distribute"
+	"github.com/weir/weir/distribute/reconcile"
 	"github.com/weir/weir/drivers"
 	"github.com/weir/weir/drivers/drivertest"
 	"github.com/weir/weir/drivers/oracle"
@@ -172,6 +173,8 @@ func TestBackfillAndCaptureReachAnOracleTarget(t *testing.T) {
 		centre, support := simulate(s.T, orasim.Config{Release: 11}, oracle.Config{}), simulate(s.T, orasim.Config{}, oracle.Config{})
 		s.exec(s.his, chaosTables...)
 		centre.exec(centre.his, chaosTables...)
+		s.exec(s.his, "CREATE TABLE c (code VARCHAR2(5) PRIMARY KEY)", "INSERT INTO c VALUES ('W1')")
+		centre.exec(centre.his, "CREATE TABLE c (code CHAR(5) PRIMARY KEY)")
 		s.exec(s.his, "INSERT INTO a VALUES (1, 1, 'history')", "INSERT INTO b VALUES (1, 1, 'history')")
 		ctx, cancel := context.WithTimeout(s.Context(), time.Minute)
 		defer cancel()
@@ -179,7 +182,7 @@ func TestBackfillAndCaptureReachAnOracleTarget(t *testing.T) {
 		require.NoError(s, err)
 		applier, err := subscribe.NewTableApplier(subscribe.Config{Target: centre.his})
 		require.NoError(s, err)
-		publisher, err := distribute.NewPublisher(distribute.Config{Code: "HIS01", Source: s.capturer("a", "b"), Mapper: mapping.Copy(), Store: state,
+		publisher, err := distribute.NewPublisher(distribute.Config{Code: "HIS01", Source: s.capturer("a", "b", "c"), Mapper: mapping.Copy(), Store: state,
 			Sinks: map[string]distribute.Sink{"centre": distribute.SinkFunc(applier.Apply)}, Logger: slog.New(slog.NewTextHandler(s.Output(), nil))})
 		require.NoError(s, err)
 		stopped := make(chan error, 1)
@@ -189,7 +192,7 @@ func TestBackfillAndCaptureReachAnOracleTarget(t *testing.T) {
 		case err := <-stopped:
 			s.Fatal(err)
 		}
-		for _, table := range []string{"a", "b"} {
+		for _, table := range []string{"a", "b", "c"} {
 			require.NoError(s, publisher.Refresh(ctx, distribute.Refresh{Table: table}))
 		}
 		s.work(rand.New(rand.NewPCG(7, 7)), 200)
@@ -197,6 +200,11 @@ func TestBackfillAndCaptureReachAnOracleTarget(t *testing.T) {
 		for _, table := range []string{"a", "b"} {
 			require.Equal(s, s.read(s.table(s.his, table), drivers.Query{}), centre.read(centre.table(centre.his, table), drivers.Query{}))
 		}
+		reconciler, err := reconcile.NewReconciler(reconcile.Config{Publisher: publisher, Target: applier})
+		require.NoError(s, err)
+		report, err := reconciler.Compare(ctx, "c")
+		require.NoError(s, err)
+		require.Equal(s, []reconcile.Counts{{Dataset: "c", Source: 1, Target: 1}}, report.Datasets, "padding is no difference")
 		cancel()
 		require.NoError(s, <-stopped)
 	})
