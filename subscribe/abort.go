@@ -35,9 +35,8 @@ func isServers(err error) bool {
 type suspicion uint8
 
 const (
-	unsuspected suspicion = iota
 	// suspected was in a run that aborted, and is written alone.
-	suspected
+	suspected suspicion = iota + 1
 	// cleared has since been written, and may join runs again.
 	cleared
 	// solitary was in a second such run, whose order may be at fault.
