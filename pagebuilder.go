@@ -83,8 +83,10 @@ func (b *PageBuilder) Page(header Header) Page {
 	}
 	layouts, _ := json.Marshal(append([]*layout{}, b.layouts...)) // strings and kinds cannot fail
 	page := Page{Header: header, records: b.records}
-	opening, closing := `{"layouts":`+string(layouts)+`,"records":[`, `]}`
-	page.content, page.digest = opening+string(b.encoded)+closing, digestOf([]byte(opening), b.encoded, []byte(closing))
+	const closing = `]}` // with a constant among the parts, the records are copied once and not twice
+	opening := `{"layouts":` + string(layouts) + `,"records":[`
+	page.content = opening + string(b.encoded) + closing
+	page.digest = digestOf([]byte(opening), b.encoded, []byte(closing))
 	page.nameRecords()
 
 	const keptBuffer = 2 << 20

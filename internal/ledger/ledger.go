@@ -25,6 +25,7 @@ type Ledger struct {
 	token   atomic.Int64
 	term    atomic.Int64 // of the lease
 	lastID  atomic.Int64
+	spare   atomic.Pointer[[]byte] // the buffer in which the last commit compressed its pages
 }
 
 // Open creates the tables that are missing, and checks the format.

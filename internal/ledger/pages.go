@@ -74,7 +74,11 @@ func keyHashes(records []weir.Record) []byte {
 // writePages compresses with S2, which costs less than writing the bytes that it saves.
 func (l *Ledger) writePages(ctx context.Context, s *drivers.Session, c *Commit) error {
 	rows := make([][]weir.Value, len(c.Pages))
+	const keptBuffer = 4 << 20
 	var compressed []byte
+	if spare := l.spare.Swap(nil); spare != nil {
+		compressed = *spare
+	}
 	for i, page := range c.Pages {
 		wire, err := page.Content.Encode()
 		if err != nil {
@@ -87,6 +91,9 @@ func (l *Ledger) writePages(ctx context.Context, s *drivers.Session, c *Commit) 
 		}
 		rows[i] = []weir.Value{pageNumber(page.Number), Micros(page.Created), weir.Int(page.EndOffset),
 			weir.Bytes(Marshal(page.Summary)), hashes, weir.Bytes(compressed)}
+	}
+	if cap(compressed) <= keptBuffer {
+		l.spare.Store(&compressed)
 	}
 	return Write(ctx, s, l.pages, weir.OpUpsert, rows...)
 }
