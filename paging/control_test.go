@@ -188,6 +188,13 @@ func TestQueryTimeoutAndCap(t *testing.T) {
 	require.ErrorContains(t, r.RunNow(r.ctx(), "a"), "QueryTimeout of 50ms")
 }
 
+func TestAPanicInWrapFailsOnlyItsTable(t *testing.T) {
+	r := newRig(t, embedded, createStamped, fiveRows)
+	r.start(paging.Table{Name: "bad", From: "t", Wrap: before(func(context.Context, paging.Cursor) error { panic("secret") })}, paging.Table{Name: "t"})
+	require.EqualError(t, r.RunNow(r.ctx()), "paging: table bad: the Wrap of table bad panicked with a string")
+	require.Equal(t, "1 2 3 4 5", r.sent())
+}
+
 func TestRowRateHoldsBackPollsAndRefreshes(t *testing.T) {
 	r := newRig(t, embedded, createStamped, series("3000")+"INSERT INTO t SELECT n, NULL, 0 FROM s")
 	r.config.RowsPerSecond, r.config.Schedule = 1, paging.Every(time.Hour)

@@ -3,6 +3,7 @@ package paging
 import (
 	"context"
 	"fmt"
+	"runtime"
 
 	"github.com/weir/weir"
 )
@@ -56,6 +57,28 @@ func NewPager(ctx context.Context, table Table) (Pager, error) {
 		return nil, fmt.Errorf("paging: %w", err)
 	}
 	return p.pager, nil
+}
+
+// wrapPager applies the host's Wrap. A panic in the host's code fails only that table.
+func (p *plan) wrapPager() (err error) {
+	defer catchPanic(p.Name, &err)
+	wrapped := p.Wrap(p.pager)
+	p.pager = PagerFunc(func(ctx context.Context, c Cursor) (_ Result, err error) {
+		defer catchPanic(p.Name, &err)
+		return wrapped.Next(ctx, c)
+	})
+	return nil
+}
+
+// catchPanic leaves out the panic's value, which may come from a row.
+func catchPanic(table string, err *error) {
+	switch cause := recover().(type) {
+	case nil:
+	case runtime.Error:
+		*err = invalid("the Wrap of table %s panicked: %v", table, cause)
+	default:
+		*err = invalid("the Wrap of table %s panicked with a %T", table, cause)
+	}
 }
 
 // normal gives the cursor's bounds the type of the column.

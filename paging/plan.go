@@ -62,7 +62,7 @@ func newPlan(ctx context.Context, spec Table, detected string) (p *plan, err err
 		p.pager = PagerFunc(p.scanPage)
 	}
 	if spec.Wrap != nil {
-		p.pager = spec.Wrap(p.pager)
+		return p, p.wrapPager()
 	}
 	return p, nil
 }
