@@ -1,6 +1,7 @@
 package distribute
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,17 +11,23 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/capture"
+	"github.com/weir/weir/drivers"
 	"github.com/weir/weir/internal/ledger"
 	"github.com/weir/weir/internal/retry"
+	"github.com/weir/weir/mapping"
 )
 
-// Flush waits until the refreshes have ended and every sink has all that the source's log held
-// when it was called. For a poller, that is all that it has polled.
-// It fails if a sink has stopped or is detached.
+// Flush waits until the refreshes have ended and every sink has all that the source held when it was
+// called. So a [capture.Poller] is run at once, whatever its schedule. Flush fails if a sink has stopped
+// or is detached and, once the rest is sent, if a table that is not paused could not be polled.
 func (p *Publisher) Flush(ctx context.Context) error {
 	return p.within(ctx, func(ctx context.Context, t *term) error {
 		if err := t.catchUp(ctx); err != nil {
 			return err
+		}
+		var unpolled error
+		if poller, ok := t.config.Source.(capture.Poller); ok {
+			unpolled = poller.RunNow(ctx)
 		}
 		in := t.intake
 		idle := func() bool { return len(in.jobs) == 0 }
@@ -32,7 +39,7 @@ func (p *Publisher) Flush(ctx context.Context) error {
 				return err
 			}
 		}
-		return t.awaitSinks(ctx)
+		return cmp.Or(t.awaitSinks(ctx), unpolled)
 	})
 }
 
@@ -96,13 +103,26 @@ func checkDataset(dataset string) error {
 }
 
 // Pause holds a dataset's changes back, also across restarts, while the others flow on.
-// They wait as rejects of [weir.StagePause], one for each key.
+// They wait as rejects of [weir.StagePause], one for each key. A dataset that the mapper is
+// known not to feed is refused.
 func (p *Publisher) Pause(ctx context.Context, dataset string) error {
 	return p.operate(ctx, "pause dataset "+dataset, func(_ context.Context, d *draft) error {
+		if !d.term.mayFeed(dataset) {
+			return fmt.Errorf("distribute: the mapper feeds no dataset %q", dataset)
+		}
 		state := d.datasets[dataset]
 		state.Paused = true
 		d.setDataset(dataset, state)
 		return checkDataset(dataset)
+	})
+}
+
+// mayFeed is false only where the source lists its tables and the mapper says where each goes.
+func (p *Publisher) mayFeed(dataset string) bool {
+	catalog, lists := p.config.Source.(drivers.Catalog)
+	describer, describes := p.Mapper().(mapping.Describer)
+	return !lists || !describes || slices.ContainsFunc(catalog.Tables(), func(table string) bool {
+		return slices.ContainsFunc(describer.Feeds(table), func(f mapping.Feed) bool { return f.Dataset == "" || f.Dataset == dataset })
 	})
 }
 

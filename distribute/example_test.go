@@ -50,7 +50,6 @@ func ExamplePublisher_Replay() {
 	}))
 	stopped := make(chan error)
 	go func() { stopped <- publisher.Run(ctx) }()
-	_ = source.RunNow(ctx)
 	_ = publisher.Flush(ctx)
 
 	for _, reject := range must(publisher.Rejects(ctx, weir.RejectQuery{})) {

@@ -75,7 +75,6 @@ func Example() {
 	for _, statement := range []string{"SELECT 1", "INSERT INTO staff VALUES (7, '员工甲', CURRENT_TIMESTAMP)", "DELETE FROM wards"} {
 		_, err = his.ExecContext(ctx, statement)
 		check(err)
-		check(poller.RunNow(ctx))
 		check(pub.Flush(ctx))
 	}
 	stop()

@@ -57,7 +57,6 @@ func (p *publication) drain() {
 	p.t.Helper()
 	ctx, cancel := context.WithTimeout(p.t.Context(), patience)
 	defer cancel()
-	require.NoError(p.t, p.poller.RunNow(ctx))
 	require.NoError(p.t, p.publisher.Flush(ctx))
 }
 

@@ -121,6 +121,20 @@ func TestReloadOfTablesMendsAFailingMapper(t *testing.T) {
 	h.expect("A1 A2 A3 A4 A5")
 }
 
+func TestFlushPollsAndNamesTheTableThatItCouldNot(t *testing.T) {
+	h := newHospital(t, mapping.Copy(), "a", "b")
+	require.NoError(t, h.poller.Pause(h.rig.ctx(), "b"))
+	h.expect("a1 a2 a3 a4 a5")
+	h.rig.exec("DROP TABLE t")
+	require.ErrorContains(t, h.publisher.Flush(h.rig.ctx()), "table a")
+}
+
+func TestPauseRefusesADatasetThatIsNotFed(t *testing.T) {
+	h := newHospital(t, bind("a", "A"), "a")
+	require.ErrorContains(t, h.publisher.Pause(h.rig.ctx(), "a"), `feeds no dataset "a"`)
+	require.NoError(t, h.publisher.Pause(h.rig.ctx(), "A"))
+}
+
 func TestClearDropsTheCursorsOfItsOwnTables(t *testing.T) {
 	mapper := mapping.Combine(bind("a", "A"), bind("scanned", "A"), bind("shared", "A"), bind("shared", "B"))
 	h := newHospital(t, mapper, "a", "scanned", "shared")

@@ -37,7 +37,7 @@ func Example() {
 		Sinks: map[string]distribute.Sink{"centre": distribute.SinkFunc(applier.Apply)}}))
 	stopped := make(chan error)
 	go func() { stopped <- publisher.Run(ctx) }()
-	_, _ = source.RunNow(ctx), publisher.Flush(ctx)
+	_ = publisher.Flush(ctx)
 	must(centre.Exec("UPDATE charge SET amount = '12.05'"))
 
 	reconciler := must(reconcile.NewReconciler(reconcile.Config{Publisher: publisher, Target: applier}))

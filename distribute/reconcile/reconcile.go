@@ -40,9 +40,8 @@ type Config struct {
 	// Sinks are those that lead to Target. Repairs are sent to them, and only their refusals explain
 	// a difference. The default is all.
 	Sinks []string
-	// Settle waits for the rows in flight. The default is the publisher's Flush, after a poll where
-	// it polls. Set it where pages reach the target later than that, as through a broker, or where
-	// the publisher runs in another process.
+	// Settle waits for the rows in flight. The default is the publisher's Flush. Set it where pages
+	// reach the target later than that, as through a broker, or where the publisher runs in another process.
 	Settle func(context.Context) error
 	// Found, if set, is told of every difference, also past MaxListed.
 	Found func(Difference)
@@ -142,11 +141,6 @@ func (r *Reconciler) feeds(mapper mapping.Mapper) (feeds []mapping.Feed) {
 func (r *Reconciler) settle(ctx context.Context) error {
 	if r.config.Settle != nil {
 		return r.config.Settle(ctx)
-	}
-	if poller, ok := r.source.(capture.Poller); ok {
-		if err := poller.RunNow(ctx); err != nil {
-			return err
-		}
 	}
 	return r.config.Publisher.Flush(ctx)
 }

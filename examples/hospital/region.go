@@ -24,7 +24,6 @@ type region struct {
 	databases []*drivers.DB
 
 	his      *drivers.DB
-	poller   *paging.Poller
 	hospital *distribute.Publisher
 
 	centre  *drivers.DB
@@ -88,16 +87,15 @@ func (r *region) setUpHospital(ctx context.Context) {
 	for _, table := range mapping.Tables(mapper) {
 		config.Tables = append(config.Tables, paging.Table{Name: table})
 	}
-	r.poller = must(paging.NewPoller(config))
 	r.hospital = must(distribute.NewPublisher(distribute.Config{
-		Code: "HIS01", Source: r.poller, Mapper: mapper, Store: must(store.Open(ctx, r.open("his-store"))),
+		Code: "HIS01", Source: must(paging.NewPoller(config)), Mapper: mapper,
+		Store: must(store.Open(ctx, r.open("his-store"))),
 		Sinks: map[string]distribute.Sink{"centre": distribute.HTTPSink{URL: r.uploads.URL, Token: "secret"}},
 	}))
 }
 
 // catchUp polls now, and waits until the centre and the laboratory have it all.
 func (r *region) catchUp(ctx context.Context) {
-	check(r.poller.RunNow(ctx))
 	check(r.hospital.Flush(ctx))
 	check(r.hub.Flush(ctx))
 }

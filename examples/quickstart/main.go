@@ -52,8 +52,7 @@ func main() {
 		`UPDATE r_employee SET emp_name = '员工䶮' WHERE emp_no = '0002'; DELETE FROM r_employee WHERE emp_no = '0003'`,
 	} {
 		must(his.Exec(statement))
-		check(source.RunNow(ctx)) // rather than wait for the schedule
-		check(publisher.Flush(ctx))
+		check(publisher.Flush(ctx)) // rather than wait for the schedule
 	}
 
 	fmt.Println("The centre now holds:")
