@@ -129,6 +129,12 @@ type Orphaner interface {
 	OrphaningDelete() string
 }
 
+// A RollbackChecker is a Dialect with tables whose writes no rollback undoes, as MySQL's MyISAM.
+type RollbackChecker interface {
+	// CheckRollback returns a [weir.FatalError] for such a table, as it was last described.
+	CheckRollback(t *Table) error
+}
+
 // A Locker is a Dialect of an embedded database, whose users are all on one machine.
 type Locker interface {
 	// TryLock takes a lock that ends with the process. It returns a nil unlock if another has it.

@@ -39,6 +39,8 @@ type Reference struct {
 	Columns []string
 	// Parent is the SQL of the table referred to.
 	Parent string
+	// ParentColumns are its columns, one for each of Columns. One that the account may not see is empty.
+	ParentColumns []string
 	// Cascades says that deleting or changing a parent changes this table.
 	Cascades bool
 }
@@ -87,6 +89,14 @@ func (t *Table) KeyIsUnique() bool {
 	return slices.ContainsFunc(t.Indexes, func(index Index) bool {
 		return index.Unique && !index.Partial && slices.Equal(slices.Sorted(slices.Values(index.Columns)), slices.Sorted(slices.Values(t.Key)))
 	})
+}
+
+// CheckRollback refuses a table that would keep the writes of a transaction that fails.
+func (t *Table) CheckRollback() error {
+	if checker, ok := t.DB.Dialect.(RollbackChecker); ok {
+		return checker.CheckRollback(t)
+	}
+	return nil
 }
 
 // Schema returns the schema of the table's whole rows.

@@ -251,17 +251,10 @@ func TestASubsetsForeignKeyNeedNotReferToThePrimaryKey(t *testing.T) {
 	on(t, func(s *site) {
 		s.exec("CREATE TABLE front (id INT PRIMARY KEY, nr INT UNIQUE, code VARCHAR(9) UNIQUE)",
 			"CREATE TABLE op (front_code VARCHAR(9), v INT, FOREIGN KEY (front_code) REFERENCES front (code))",
-			"CREATE TABLE fee (nr INT, v INT, FOREIGN KEY (nr) REFERENCES front (nr))",
 			"CREATE TABLE diag (visit INT, v INT, FOREIGN KEY (visit) REFERENCES front (nr))")
-		front, op, fee, diag := dataset("front", "id* nr code"), dataset("op", "v"), dataset("fee", "v"), dataset("diag", "v")
-		s.send(front.insert("2|1|B"), fee.under(op.under(front.insert("1|2|A"), "7"), "8"))
+		front, op, diag := dataset("front", "id* nr code"), dataset("op", "v"), dataset("diag", "v")
+		s.send(front.insert("2|1|B"), diag.under(op.under(front.insert("1|2|A"), "7"), "9"))
 		s.holds("SELECT * FROM op", "A|7")
-		s.holds("SELECT * FROM fee", "2|8")
-
-		_, err := s.applier.Apply(s.Context(), s.page(diag.under(front.patch("1|_|_"), "9")))
-		require.ErrorContains(s, err, "set the subset's Link")
-		s.bind(subscribe.Binding{Dataset: "front", Subsets: []subscribe.Subset{{Name: "diag", Link: map[string]string{"visit": "nr"}}}})
-		s.apply(s.last)
 		s.holds("SELECT * FROM diag", "2|9")
 	})
 }

@@ -97,21 +97,13 @@ func (c *catalog) table(ctx context.Context, d *dataset, name string, define fun
 		return nil, weir.Fatal(fmt.Errorf("dataset %s: in the target: %w", d.binding.Dataset, err), "create the table, or set Config.CreateTables")
 	}
 	if err == nil {
-		err = checkRollback(t)
+		err = t.CheckRollback()
 	}
 	if err != nil {
 		return nil, targetError(err)
 	}
 	d.tables[name] = t
 	return t, nil
-}
-
-// checkRollback refuses a table that would keep half a page, where the product has such tables.
-func checkRollback(t *drivers.Table) error {
-	if dialect, ok := t.DB.Dialect.(interface{ CheckRollback(*drivers.Table) error }); ok {
-		return dialect.CheckRollback(t)
-	}
-	return nil
 }
 
 // refresh describes a dataset's tables again, unless that was done in this epoch. If one has changed, it
@@ -125,7 +117,7 @@ func (c *catalog) refresh(ctx context.Context, d *dataset) error {
 		if err != nil && !errors.Is(err, drivers.ErrNoTable) {
 			return targetError(err)
 		}
-		if err != nil || checkRollback(t) != nil || !reflect.DeepEqual(shapeOf(t), shapeOf(old)) {
+		if err != nil || t.CheckRollback() != nil || !reflect.DeepEqual(shapeOf(t), shapeOf(old)) {
 			delete(c.datasets, d.binding.Dataset)
 			return errStale
 		}

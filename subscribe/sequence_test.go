@@ -15,6 +15,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/drivers/sqlite"
+	"github.com/weir/weir/drivers/store"
 	"github.com/weir/weir/subscribe"
 )
 
@@ -239,5 +240,7 @@ func TestTablesWithoutTransactionsAreRefused(t *testing.T) {
 
 		s.exec("DROP TABLE weir_applied, weir_applied_format", "SET default_storage_engine = MyISAM")
 		refuses(s.last, "default_storage_engine")
+		_, err := store.Open(s.Context(), s.db)
+		require.ErrorContains(s, err, "has the engine MyISAM")
 	}, onMariaDB, onMySQL)
 }

@@ -96,7 +96,7 @@ func (a *TableApplier) open(ctx context.Context) (*state, error) {
 		if *t, err = st.ensure(ctx, **t); err != nil {
 			return nil, stateError(err)
 		}
-		unfit = append(unfit, checkRollback(*t))
+		unfit = append(unfit, (*t).CheckRollback())
 	}
 	if err := errors.Join(unfit...); err != nil {
 		return nil, err
@@ -124,7 +124,7 @@ func (st *state) ensure(ctx context.Context, definition drivers.Table) (*drivers
 func (st *state) checkFormat(ctx context.Context) error {
 	t, err := st.ensure(ctx, formatTable())
 	if err == nil {
-		err = checkRollback(t) // the others would be created alike
+		err = t.CheckRollback() // the others would be created alike
 	}
 	if err != nil {
 		return err

@@ -210,12 +210,9 @@ func (c *catalog) child(ctx context.Context, d *dataset, master *target, name st
 	if err != nil {
 		return nil, err
 	}
-	link, from, err := linkOf(subset, table, master)
+	link, from := linkOf(subset, table, master)
 	ch := &child{subset: subset, from: positionsOf(master.table, from)}
-	if err == nil {
-		_, err = master.table.Pick(from...)
-	}
-	if err == nil {
+	if _, err = master.table.Pick(from...); err == nil {
 		ch.target, err = newTarget(table, link)
 	}
 	if err != nil {
@@ -236,7 +233,7 @@ func (b *Binding) subset(name string) Subset {
 }
 
 // linkOf returns the child's columns that name its master, and the master's that fill them.
-func linkOf(subset Subset, table *drivers.Table, master *target) (link, from []string, err error) {
+func linkOf(subset Subset, table *drivers.Table, master *target) (link, from []string) {
 	if len(subset.Link) > 0 {
 		link = slices.Sorted(maps.Keys(subset.Link))
 		for _, name := range link {
@@ -245,43 +242,11 @@ func linkOf(subset Subset, table *drivers.Table, master *target) (link, from []s
 		if origin := master.binding.OriginColumn; origin != "" && !containsFold(from, origin) && containsFold(master.table.Key, from[0]) {
 			link, from = append(link, origin), append(from, origin) // or it would match other publishers' children
 		}
-		return link, from, nil
+		return link, from
 	}
 	references := slices.DeleteFunc(slices.Clone(table.ForeignKeys), func(r drivers.Reference) bool { return r.Parent != master.table.SQL })
-	if len(references) != 1 {
-		return master.table.Key, master.table.Key, nil
+	if len(references) != 1 || len(references[0].ParentColumns) != len(references[0].Columns) {
+		return master.table.Key, master.table.Key
 	}
-	link = references[0].Columns
-	named := !slices.ContainsFunc(link, func(name string) bool { return !containsFold(master.table.Key, name) })
-	if named && len(link) == len(master.key) || len(link) != len(master.ownKey) {
-		return master.table.Key, master.table.Key, nil
-	}
-	from, err = referredTo(table, link, master)
-	return link, from, err
-}
-
-// referredTo returns the master's columns that a foreign key refers to. They may be those of any unique index.
-func referredTo(table *drivers.Table, link []string, master *target) ([]string, error) {
-	alike := func(own, masters string) bool {
-		return (column(table, own).Kind == weir.KindText) == (column(master.table, masters).Kind == weir.KindText)
-	}
-	var possible [][]string
-	for _, index := range master.table.Indexes {
-		switch {
-		case !index.Unique || index.Partial || len(index.Columns) != len(link):
-		case !slices.ContainsFunc(link, func(name string) bool { return !containsFold(index.Columns, name) }):
-			return link, nil
-		case slices.EqualFunc(link, index.Columns, alike):
-			possible = append(possible, index.Columns)
-		}
-	}
-	slices.SortFunc(possible, slices.Compare)
-	switch possible = slices.CompactFunc(possible, slices.Equal); len(possible) {
-	case 0:
-		return master.ownKey, nil
-	case 1:
-		return possible[0], nil
-	default:
-		return nil, fmt.Errorf("the foreign key %q of table %s could refer to any of %q", link, table.Name, possible)
-	}
+	return references[0].Columns, references[0].ParentColumns
 }

@@ -49,7 +49,7 @@ func BenchmarkCompare(b *testing.B) {
 				bare := time.Since(began)
 				report, err := r.Compare(b.Context())
 				require.NoError(b, err)
-				require.Equal(b, []reconcile.Counts{{Dataset: "visit", Source: int64(rows), Target: int64(rows)}}, report.Datasets)
+				require.Equal(b, []reconcile.Counts{{Dataset: "visit", Key: []string{"id"}, Source: int64(rows), Target: int64(rows)}}, report.Datasets)
 				ratios = append(ratios, float64(time.Since(began)-bare)/float64(bare))
 			}
 			var memory runtime.MemStats

@@ -86,6 +86,7 @@ func (c *comparison) open(ctx context.Context, feeds []mapping.Feed) error {
 	if c.storage, err = c.config.Target.Storage(ctx, c.counts.Dataset, c.recordKey...); err != nil {
 		return err
 	}
+	c.counts.Key = slices.Clone(c.storage.Key)
 	if span, ok := c.config.Ranges[c.counts.Dataset]; ok {
 		timeKinds := []weir.Kind{weir.KindDate, weir.KindDateTime, weir.KindInstant, weir.KindText, weir.KindAbsent}
 		if column, ok := c.storage.Table.Column(span.Column); !ok || !slices.Contains(timeKinds, column.Kind) {

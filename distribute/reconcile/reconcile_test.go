@@ -119,7 +119,7 @@ func TestTamperingIsFoundThoughTheCountsAgree(t *testing.T) {
 		"INSERT INTO charge VALUES ('HIS01', 20000, 1, '1', now()), ('LIS01', 30000, 1, '1', now())")
 
 	report := compare(t, r, "missing charge 500", "extra charge 20000", "different charge 600: amount", "rejected charge 10001")
-	require.Equal(t, []reconcile.Counts{{Dataset: "charge", Source: 9850, Target: 9900, Missing: 1, Extra: 1, Different: 1, Rejected: 1, Archived: 50}}, report.Datasets)
+	require.Equal(t, []reconcile.Counts{{Dataset: "charge", Key: []string{"id"}, Source: 9850, Target: 9900, Missing: 1, Extra: 1, Different: 1, Rejected: 1, Archived: 50}}, report.Datasets)
 
 	config.Ranges = map[string]reconcile.Range{"charge": {Column: "charged_at", Until: time.Date(2002, 1, 1, 0, 0, 0, 0, time.UTC)}}
 	early, err := reconcile.NewReconciler(config)
@@ -127,7 +127,7 @@ func TestTamperingIsFoundThoughTheCountsAgree(t *testing.T) {
 	require.EqualValues(t, 50, compare(t, early, "rejected charge 10001").Datasets[0].Target)
 
 	report = repair(t, r, report, reconcile.KeepExtras)
-	require.Equal(t, []reconcile.Counts{{Dataset: "charge", Source: 9850, Target: 9901, Extra: 1, Rejected: 1, Archived: 50}}, report.Datasets)
+	require.Equal(t, []reconcile.Counts{{Dataset: "charge", Key: []string{"id"}, Source: 9850, Target: 9901, Extra: 1, Rejected: 1, Archived: 50}}, report.Datasets)
 	require.True(t, repair(t, r, report, reconcile.DeleteExtras).Agrees())
 	require.Equal(t, []string{"LIS01"}, testserver.Rows(t, centre.DB, "SELECT origin FROM charge WHERE id > 10000"))
 }
@@ -197,7 +197,7 @@ func TestARowThatTheTargetHasTwiceIsDifferent(t *testing.T) {
 	r := start(t, connect(t, newBinlog(t, url, "t"), nil, subscribe.Config{Target: centre}))
 	testserver.Exec(t, centre.DB, "INSERT INTO t VALUES (7), (255)") // the second straddles the end of the first chunk
 	report := compare(t, r, "different t 7", "different t 255")
-	require.Equal(t, []reconcile.Counts{{Dataset: "t", Source: 300, Target: 302, Different: 2}}, report.Datasets)
+	require.Equal(t, []reconcile.Counts{{Dataset: "t", Key: []string{"id"}, Source: 300, Target: 302, Different: 2}}, report.Datasets)
 }
 
 func TestARowThatCannotBeWrittenIsNotExtra(t *testing.T) {

@@ -27,6 +27,8 @@ func (r Report) faults() (n int64) {
 // Counts account for the rows of one dataset.
 type Counts struct {
 	Dataset string `json:"dataset"`
+	// Key names the target's columns that the Key of a [Difference] has.
+	Key []string `json:"key"`
 	// Source counts the source's records after filters, and Target the target's rows of this publisher.
 	Source int64 `json:"source"`
 	Target int64 `json:"target"`

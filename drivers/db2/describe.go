@@ -20,8 +20,9 @@ FROM SYSCAT.COLUMNS WHERE TABSCHEMA = ? AND TABNAME = ? ORDER BY COLNO`
 	indexQuery = `SELECT i.IID, c.COLNAME, i.UNIQUERULE FROM SYSCAT.INDEXES i
 JOIN SYSCAT.INDEXCOLUSE c ON c.INDSCHEMA = i.INDSCHEMA AND c.INDNAME = i.INDNAME
 WHERE i.TABSCHEMA = ? AND i.TABNAME = ? AND i.INDEXTYPE IN ('REG', 'CLUS') AND c.COLORDER <> 'I' ORDER BY i.IID, c.COLSEQ`
-	referenceQuery = `SELECT r.CONSTNAME, k.COLNAME, RTRIM(r.REFTABSCHEMA), r.REFTABNAME, r.DELETERULE FROM SYSCAT."REFERENCES" r
+	referenceQuery = `SELECT r.CONSTNAME, k.COLNAME, RTRIM(r.REFTABSCHEMA), r.REFTABNAME, r.DELETERULE, p.COLNAME FROM SYSCAT."REFERENCES" r
 JOIN SYSCAT.KEYCOLUSE k ON k.CONSTNAME = r.CONSTNAME AND k.TABSCHEMA = r.TABSCHEMA AND k.TABNAME = r.TABNAME
+LEFT JOIN SYSCAT.KEYCOLUSE p ON p.CONSTNAME = r.REFKEYNAME AND p.TABSCHEMA = r.REFTABSCHEMA AND p.TABNAME = r.REFTABNAME AND p.COLSEQ = k.COLSEQ
 WHERE r.TABSCHEMA = ? AND r.TABNAME = ? ORDER BY r.CONSTNAME, k.COLSEQ`
 )
 
@@ -110,7 +111,8 @@ func addIndexes(t *drivers.Table, rows [][]string) {
 func addReferences(t *drivers.Table, rows [][]string) {
 	for _, parts := range portable.Groups(rows) {
 		r := parts[0]
-		t.ForeignKeys = append(t.ForeignKeys, drivers.Reference{Columns: portable.Cells(parts, 1), Parent: qualify(r[2], r[3]), Cascades: r[4] == "C" || r[4] == "N"})
+		t.ForeignKeys = append(t.ForeignKeys, drivers.Reference{Columns: portable.Cells(parts, 1), Parent: qualify(r[2], r[3]),
+			ParentColumns: portable.Cells(parts, 5), Cascades: r[4] == "C" || r[4] == "N"})
 	}
 }
 

@@ -147,7 +147,7 @@ var views = map[string]string{
 	"SYSCAT.COLUMNS":     "TABSCHEMA TABNAME #COLNO COLNAME TYPENAME #LENGTH #SCALE #CODEPAGE NULLS DEFAULT IDENTITY GENERATED REMARKS",
 	"SYSCAT.INDEXES":     "TABSCHEMA TABNAME INDSCHEMA INDNAME #IID UNIQUERULE INDEXTYPE",
 	"SYSCAT.INDEXCOLUSE": "INDSCHEMA INDNAME COLNAME #COLSEQ COLORDER",
-	"SYSCAT.REFERENCES":  "TABSCHEMA TABNAME CONSTNAME REFTABSCHEMA REFTABNAME DELETERULE",
+	"SYSCAT.REFERENCES":  "TABSCHEMA TABNAME CONSTNAME REFTABSCHEMA REFTABNAME DELETERULE REFKEYNAME",
 	"SYSCAT.KEYCOLUSE":   "TABSCHEMA TABNAME CONSTNAME COLNAME #COLSEQ",
 }
 
@@ -178,7 +178,7 @@ func (p *simulator) View(s *sqlsim.Session, name sqlsim.Name) *sqlsim.Result {
 	}
 	if add("SYSDUMMY1", "Y"); name.Schema == "SYSCAT" {
 		for _, t := range s.Tables {
-			listTable(t, add)
+			listTable(s, t, add)
 		}
 	}
 	return result
@@ -191,7 +191,7 @@ func choose(condition bool, yes, no any) any {
 	return no
 }
 
-func listTable(t *sqlsim.Table, add func(view string, cells ...any)) {
+func listTable(s *sqlsim.Session, t *sqlsim.Table, add func(view string, cells ...any)) {
 	schema, name := fmt.Sprintf("%-8s", t.Name.Schema), t.Name.Name
 	add("TABLES", schema, name, choose(t.IsView(), "V", "T"), -1, nil, nil, nil)
 	for i, c := range t.Columns {
@@ -202,7 +202,11 @@ func listTable(t *sqlsim.Table, add func(view string, cells ...any)) {
 	}
 	for n, k := range t.Constraints {
 		if k.Kind == sqlsim.ForeignKey {
-			add("REFERENCES", schema, name, k.Name, k.Parent.Schema, k.Parent.Name, choose(k.Cascades, "C", "A"))
+			for _, key := range s.Table(k.Parent).Constraints {
+				if key.Unique && slices.Equal(key.Columns, k.ParentColumns) {
+					add("REFERENCES", schema, name, k.Name, k.Parent.Schema, k.Parent.Name, choose(k.Cascades, "C", "A"), key.Name)
+				}
+			}
 		} else if k.Kind != sqlsim.Check {
 			add("INDEXES", schema, name, schema, k.Name, n+1, choose(k.Kind == sqlsim.PrimaryKey, "P", choose(k.Unique, "U", "D")), "REG ")
 		}

@@ -152,7 +152,7 @@ func describeIndexes(ctx context.Context, s *drivers.Session, l listing, t *driv
 }
 
 func describeReferences(ctx context.Context, s *drivers.Session, l listing, t *drivers.Table) error {
-	rows, err := textrows.Query(ctx, s, `SELECT CONSTRAINT_NAME, COLUMN_NAME, REFERENCED_TABLE_SCHEMA, REFERENCED_TABLE_NAME FROM information_schema.KEY_COLUMN_USAGE
+	rows, err := textrows.Query(ctx, s, `SELECT CONSTRAINT_NAME, COLUMN_NAME, REFERENCED_TABLE_SCHEMA, REFERENCED_TABLE_NAME, REFERENCED_COLUMN_NAME FROM information_schema.KEY_COLUMN_USAGE
 		WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ? AND REFERENCED_TABLE_NAME IS NOT NULL ORDER BY CONSTRAINT_NAME, ORDINAL_POSITION`, l.database, l.name)
 	if err != nil || rows == nil {
 		return err
@@ -171,7 +171,7 @@ func describeReferences(ctx context.Context, s *drivers.Session, l listing, t *d
 			t.ForeignKeys = append(t.ForeignKeys, drivers.Reference{Parent: quote(row[2]) + "." + quote(row[3]), Cascades: cascades})
 		}
 		reference := &t.ForeignKeys[len(t.ForeignKeys)-1]
-		reference.Columns = append(reference.Columns, row[1])
+		reference.Columns, reference.ParentColumns = append(reference.Columns, row[1]), append(reference.ParentColumns, row[4])
 	}
 	return nil
 }

@@ -34,10 +34,9 @@ func (d *dialect) engineOf(t *drivers.Table) engine {
 	return e
 }
 
-// CheckRollback refuses a described table whose writes no rollback undoes. The applier asks it.
 func (d *dialect) CheckRollback(t *drivers.Table) error {
 	if e := d.engineOf(t); e.untransacted {
-		return weir.Fatal(fmt.Errorf("table %s has the engine %s, which cannot take back half a page", t.Name, e.name),
+		return weir.Fatal(fmt.Errorf("table %s has the engine %s, which cannot take back half a transaction", t.Name, e.name),
 			"run ALTER TABLE "+t.SQL+" ENGINE = InnoDB; if Weir creates tables, make that the default_storage_engine too")
 	}
 	return nil

@@ -204,7 +204,7 @@ func TestBackfillAndCaptureReachAnOracleTarget(t *testing.T) {
 		require.NoError(s, err)
 		report, err := reconciler.Compare(ctx, "c")
 		require.NoError(s, err)
-		require.Equal(s, []reconcile.Counts{{Dataset: "c", Source: 1, Target: 1}}, report.Datasets, "padding is no difference")
+		require.Equal(s, []reconcile.Counts{{Dataset: "c", Key: []string{"CODE"}, Source: 1, Target: 1}}, report.Datasets, "padding is no difference")
 		cancel()
 		require.NoError(s, <-stopped)
 	})

@@ -157,15 +157,16 @@ func (e *catalogEntry) readIndexes(ctx context.Context, s *drivers.Session) erro
 
 func (e *catalogEntry) readForeignKeys(ctx context.Context, s *drivers.Session) error {
 	// A key that refers to a partitioned table has a child constraint for each partition.
-	query := `SELECT ` + namesAt("f.conrelid", "f.conkey") + `, n.nspname::text, p.relname::text, f.confdeltype IN ('c', 'n', 'd') OR f.confupdtype IN ('c', 'n', 'd')
+	query := `SELECT ` + namesAt("f.conrelid", "f.conkey") + `, ` + namesAt("f.confrelid", "f.confkey") + `,
+			n.nspname::text, p.relname::text, f.confdeltype IN ('c', 'n', 'd') OR f.confupdtype IN ('c', 'n', 'd')
 		FROM pg_constraint f JOIN pg_class p ON p.oid = f.confrelid JOIN pg_namespace n ON n.oid = p.relnamespace
 		WHERE f.conrelid = $1::int8::oid AND f.contype = 'f'
 			AND NOT EXISTS (SELECT FROM pg_constraint whole WHERE whole.oid = f.conparentid AND whole.conrelid = f.conrelid) ORDER BY f.oid`
-	var columns nameList
+	var columns, parentColumns nameList
 	var schema, parent string
 	var cascades bool
-	return eachRow(ctx, s, query, []any{int64(e.oid)}, []any{&columns, &schema, &parent, &cascades}, func() {
-		e.ForeignKeys = append(e.ForeignKeys, drivers.Reference{Columns: columns, Parent: qualify(schema, parent), Cascades: cascades})
+	return eachRow(ctx, s, query, []any{int64(e.oid)}, []any{&columns, &parentColumns, &schema, &parent, &cascades}, func() {
+		e.ForeignKeys = append(e.ForeignKeys, drivers.Reference{Columns: columns, Parent: qualify(schema, parent), ParentColumns: parentColumns, Cascades: cascades})
 	})
 }
 

@@ -113,11 +113,12 @@ func (c catalogue) readIndexes(ctx context.Context) error {
 
 func (c catalogue) readForeignKeys(ctx context.Context) error {
 	t := c.table
-	return c.each(ctx, `SELECT f.seq, coalesce(p.name, f."table"), f."from", f.on_update || f.on_delete FROM pragma_foreign_key_list(?1, ?2) f
-		LEFT JOIN pragma_table_list p ON p.schema = ?2 AND p.name = f."table" COLLATE NOCASE ORDER BY f.id, f.seq`, func(rows *sql.Rows) error {
+	return c.each(ctx, `SELECT f.seq, coalesce(p.name, f."table"), f."from", f.on_update || f.on_delete,
+			coalesce(f."to", (SELECT name FROM pragma_table_info(f."table", ?2) WHERE pk = f.seq + 1), '')
+		FROM pragma_foreign_key_list(?1, ?2) f LEFT JOIN pragma_table_list p ON p.schema = ?2 AND p.name = f."table" COLLATE NOCASE ORDER BY f.id, f.seq`, func(rows *sql.Rows) error {
 		var part int
-		var parent, column, actions string
-		if err := rows.Scan(&part, &parent, &column, &actions); err != nil {
+		var parent, column, actions, parentColumn string
+		if err := rows.Scan(&part, &parent, &column, &actions, &parentColumn); err != nil {
 			return err
 		}
 		if part == 0 {
@@ -125,7 +126,7 @@ func (c catalogue) readForeignKeys(ctx context.Context) error {
 				Cascades: strings.Contains(actions, "CASCADE") || strings.Contains(actions, "SET ")})
 		}
 		last := &t.ForeignKeys[len(t.ForeignKeys)-1]
-		last.Columns = append(last.Columns, column)
+		last.Columns, last.ParentColumns = append(last.Columns, column), append(last.ParentColumns, parentColumn)
 		return nil
 	})
 }

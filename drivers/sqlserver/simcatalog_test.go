@@ -18,7 +18,7 @@ var views = map[string]string{
 	"sys.indexes":                  "object_id index_id is_primary_key:bit is_unique:bit has_filter:bit is_disabled:bit is_hypothetical:bit",
 	"sys.index_columns":            "object_id index_id column_id key_ordinal",
 	"sys.foreign_keys":             "object_id parent_object_id referenced_object_id delete_referential_action update_referential_action is_disabled:bit",
-	"sys.foreign_key_columns":      "constraint_object_id constraint_column_id parent_object_id parent_column_id",
+	"sys.foreign_key_columns":      "constraint_object_id constraint_column_id parent_object_id parent_column_id referenced_column_id",
 	"sys.databases":                "name:nvarchar is_cdc_enabled:bit collation_name:nvarchar",
 	"sys.configurations":           "name:nvarchar value_in_use",
 	"sys.dm_exec_sessions":         "session_id transaction_isolation_level",
@@ -129,7 +129,7 @@ func (p *simulator) listTable(s *sqlsim.Session, view string, t *sqlsim.Table, a
 			if view == "sys.index_columns" && index {
 				add(id, n+1, p.columnID(t, name), i+1)
 			} else if view == "sys.foreign_key_columns" && reference {
-				add(keyID, i+1, id, p.columnID(t, name))
+				add(keyID, i+1, id, p.columnID(t, name), p.columnID(s.Table(k.Parent), k.ParentColumns[i]))
 			}
 		}
 	}

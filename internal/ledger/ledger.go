@@ -50,6 +50,9 @@ func (l *Ledger) DB() *drivers.DB { return l.db }
 // and with their kinds.
 func (l *Ledger) Ensure(ctx context.Context, wanted drivers.Table) (*drivers.Table, error) {
 	found, err := l.db.EnsureTable(ctx, wanted)
+	if err == nil {
+		err = found.CheckRollback()
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -193,19 +193,20 @@ func readIndexes(ctx context.Context, s *drivers.Session, o Object, t *drivers.T
 }
 
 func readConstraints(ctx context.Context, s *drivers.Session, o Object, t *drivers.Table) error {
-	rows, err := textrows.Query(ctx, s, "SELECT k.CONSTRAINT_NAME, c.COLUMN_NAME, k.CONSTRAINT_TYPE, k.DELETE_RULE, p.OWNER, p.TABLE_NAME FROM ALL_CONSTRAINTS k "+
+	rows, err := textrows.Query(ctx, s, "SELECT k.CONSTRAINT_NAME, c.COLUMN_NAME, k.CONSTRAINT_TYPE, k.DELETE_RULE, p.OWNER, p.TABLE_NAME, r.COLUMN_NAME FROM ALL_CONSTRAINTS k "+
 		"JOIN ALL_CONS_COLUMNS c ON c.OWNER = k.OWNER AND c.CONSTRAINT_NAME = k.CONSTRAINT_NAME "+
 		"LEFT JOIN ALL_CONSTRAINTS p ON p.OWNER = k.R_OWNER AND p.CONSTRAINT_NAME = k.R_CONSTRAINT_NAME "+
+		"LEFT JOIN ALL_CONS_COLUMNS r ON r.OWNER = k.R_OWNER AND r.CONSTRAINT_NAME = k.R_CONSTRAINT_NAME AND r.POSITION = c.POSITION "+
 		"WHERE k.OWNER = :1 AND k.TABLE_NAME = :2 AND k.CONSTRAINT_TYPE IN ('P', 'U', 'R') AND k.STATUS = 'ENABLED' "+
 		"ORDER BY k.CONSTRAINT_NAME, c.POSITION", o.Owner, o.Name)
 	for _, group := range groups(rows) {
-		var columns []string
+		var columns, parentColumns []string
 		for _, row := range group {
-			columns = append(columns, row[1])
+			columns, parentColumns = append(columns, row[1]), append(parentColumns, row[6])
 		}
 		kind, rule, parent := group[0][2], group[0][3], Object{Owner: group[0][4], Name: group[0][5]}
 		if kind == "R" {
-			t.ForeignKeys = append(t.ForeignKeys, drivers.Reference{Columns: columns, Parent: parent.SQL(), Cascades: rule != "NO ACTION"})
+			t.ForeignKeys = append(t.ForeignKeys, drivers.Reference{Columns: columns, Parent: parent.SQL(), ParentColumns: parentColumns, Cascades: rule != "NO ACTION"})
 			continue
 		}
 		if kind == "P" {
