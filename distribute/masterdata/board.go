@@ -16,6 +16,9 @@ const (
 	// downAfter is how many records in a row must meet an outage before the target counts as down.
 	// From then on one attempt at a time probes it, so that a backlog does not flood the log.
 	downAfter = 8
+	// aloneAfter is how many outages in a row a record meets in batches. Then it goes alone, since
+	// another record, or the batch's size, may be what the target never answers.
+	aloneAfter = 4
 )
 
 // outageWait spaces the attempts after the nth outage in a row.
@@ -236,6 +239,12 @@ func (b *board) giveBack(id string) {
 		b.lanes[id].busy = false
 		b.place(b.lanes[id])
 	})
+}
+
+func (b *board) hasFresh() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return len(b.fresh) > 0
 }
 
 func (b *board) has(id string) bool {

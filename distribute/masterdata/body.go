@@ -138,7 +138,7 @@ func (w *bodyWriter) scalar(f Field, v weir.Value) {
 			w.fail(fmt.Errorf("field %s: JSON cannot hold this %s", f.name, kind))
 		}
 	}
-	if _, err := w.charset.encode(w.out[start:]); err != nil {
+	if _, err := w.charset.encode(w.out[start:]); err != nil { // here, to name the field
 		w.fail(fmt.Errorf("field %s: %w", f.name, err))
 	}
 }

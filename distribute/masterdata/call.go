@@ -10,7 +10,8 @@ import (
 // No header, no value of the query and no user info of the URL is ever recorded.
 // Redirects are not followed, since they would take the credentials along.
 type Interface struct {
-	Name string
+	// Title is shown in the console.
+	Title string
 	// URL may name columns in braces after its host, as in https://sso.example/orgs/{SYS_ID_}.
 	URL string
 	// Method is POST by default.
@@ -94,7 +95,7 @@ type Reply struct {
 	// Success lists the values of Status that mean success.
 	Success []string
 	// Check is the host's own rule, for a reply that has passed all the above. It gets the reply in UTF-8,
-	// which need not be JSON if no path is set.
+	// which need not be JSON if no path is set. Its errors are as those of a [Step].
 	Check func(reply []byte) error
 }
 

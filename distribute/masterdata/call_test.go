@@ -2,6 +2,7 @@ package masterdata_test
 
 import (
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -134,6 +135,7 @@ func TestSensitiveColumnsAreMaskedUnlessRevealed(t *testing.T) {
 	lines, err := r.Deliveries(r.ctx, masterdata.Query{Key: id})
 	require.NoError(t, err)
 	require.Equal(t, "***", lines[0].Key)
+	require.NotContains(t, fmt.Sprintf("%x", sha256.Sum256([]byte(id))), lines[0].ID, "trying every number would find the key")
 	detail, err := r.Detail(r.ctx, lines[0].Ref)
 	require.NoError(t, err)
 	run, err := r.RunTo(r.ctx, lines[0].Ref, "")
@@ -181,15 +183,15 @@ func TestRunToThenContinueOrStop(t *testing.T) {
 	require.Equal(t, "input:done filter:done stamp:current json:not-run call:not-run parse:not-run expression:not-run log:not-run check:not-run ", states(run))
 	require.Contains(t, run.Steps[1].SQL[0], "SELECT")
 	require.Equal(t, []weir.Value{weir.Text(""), weir.Int(2)}, []weir.Value{run.Steps[1].Views[0].Rows[0][1], run.Steps[2].Views[0].Rows[0][1]})
-	r.Stop(run.ID)
-	_, err := r.Continue(r.ctx, run.ID)
+	r.StopRun(run.ID)
+	_, err := r.ContinueRun(r.ctx, run.ID)
 	require.ErrorIs(t, err, masterdata.ErrNotFound)
 	_, err = r.RunTo(r.ctx, ref("a"), masterdata.StepCheck)
 	require.ErrorIs(t, err, masterdata.ErrNotFound)
 
 	run = runTo(masterdata.StepCall)
 	require.Len(t, rc.seen(), 1)
-	done, err := r.Continue(r.ctx, run.ID)
+	done, err := r.ContinueRun(r.ctx, run.ID)
 	require.NoError(t, err)
 	require.Equal(t, string(run.Steps[4].Body), rc.bodies()[1])
 	require.Equal(t, "input:done filter:done stamp:done json:done call:done parse:done expression:done log:done check:failed ", states(done))
@@ -200,7 +202,7 @@ func TestRunToThenContinueOrStop(t *testing.T) {
 
 	run = runTo("")
 	r.deliver(org("a", "newer", "21"))
-	_, err = r.Continue(r.ctx, run.ID)
+	_, err = r.ContinueRun(r.ctx, run.ID)
 	require.ErrorIs(t, err, masterdata.ErrOvertaken)
 	require.Equal(t, []string{"3"}, testserver.Rows(t, db.DB, "SELECT count(*) FROM log"))
 }
@@ -235,4 +237,36 @@ func TestAllMistakesAreReportedAtOnce(t *testing.T) {
 		require.ErrorContains(t, err, want)
 	}
 	require.NotContains(t, err.Error(), "HUSH")
+}
+
+func TestAPrivateUseCharacterIsNeverSentAsAnother(t *testing.T) {
+	t.Parallel()
+	rc := newReceiver(t, nil)
+	task := masterdata.Task{Call: rc.call()}
+	task.Call.Interface.Charset = "GB18030"
+	r := newRig(t, task).start()
+	r.deliver(org("a", "王\ue05d", "21"))
+	require.Empty(t, rc.seen())
+	require.Equal(t, "field name: the text has a private-use character, which cannot be written in GB18030", r.line("a").Message)
+}
+
+func TestAValueStaysOneSegmentOfAURLThatWasTypedUnescaped(t *testing.T) {
+	t.Parallel()
+	rc := newReceiver(t, nil)
+	task := masterdata.Task{Call: rc.call()}
+	task.Call.Interface.URL += "/机构/{id}?from=主 数据&name={name}"
+	newRig(t, task).start().deliver(org("../b", "x&y", "21"))
+	require.Equal(t, "/%E6%9C%BA%E6%9E%84/..%2Fb?from=%E4%B8%BB%20%E6%95%B0%E6%8D%AE&name=x%26y", rc.seen()[0].RequestURI)
+}
+
+func TestAHeaderThatCannotBeSentFailsTheRecord(t *testing.T) {
+	t.Parallel()
+	step := masterdata.Step{Name: "copy", Request: func(_ context.Context, r *masterdata.Request) error {
+		r.Header.Set("X-Name", "two\nlines")
+		return nil
+	}}
+	r := newRig(t, masterdata.Task{Call: newReceiver(t, nil).call(), Steps: []masterdata.Step{step}}).start()
+	r.deliver(org("a", "", "21"))
+	require.Equal(t, masterdata.StateFailed, r.line("a").State)
+	require.Contains(t, r.line("a").Message, "header X-Name has a line break")
 }

@@ -11,7 +11,6 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -75,7 +74,21 @@ func newCaller(spec Task, zone *time.Location, m *mistakes) *caller {
 	return c
 }
 
-func isToken(name string) bool { return regexp.MustCompile("^[\\w!#$%&'*+.^`|~-]+$").MatchString(name) }
+func isToken(name string) bool {
+	return name != "" && !strings.ContainsFunc(name, func(r rune) bool { return r <= ' ' || r > '~' || strings.ContainsRune(`"(),/:;<=>?@[\]{}`, r) })
+}
+
+func checkHeader(header http.Header) error {
+	for name, values := range header {
+		if !isToken(name) {
+			return errors.New("a header's name is not valid")
+		}
+		if strings.ContainsFunc(strings.Join(values, ""), unicode.IsControl) {
+			return fmt.Errorf("the value of header %s has a line break or another control character", name)
+		}
+	}
+	return nil
+}
 
 func (c *caller) setHeader(m *mistakes) {
 	in := c.Interface
@@ -89,10 +102,8 @@ func (c *caller) setHeader(m *mistakes) {
 			c.header[http.CanonicalHeaderKey(name)] = values
 		}
 	}
-	for name, values := range c.header {
-		m.require(isToken(name), "a header's name is not valid")
-		m.require(!strings.ContainsFunc(strings.Join(values, ""), unicode.IsControl), "the value of header %s has a line break or another control character", name)
-	}
+	err := checkHeader(c.header)
+	m.require(err == nil, "%v", err)
 	m.require(isToken(c.IdempotencyHeader), "IdempotencyHeader is not a header's name")
 }
 
@@ -171,7 +182,7 @@ func (c *caller) send(ctx context.Context, p *pass) error {
 	p.reply = c.charset.ofReply(response.Header.Get("Content-Type")).decode(raw)
 	p.reply = strings.TrimPrefix(p.reply, "\ufeff")
 	p.attempt.Reply = cut(c.scrub(p.reply, p), maxStoredReply)
-	if len(raw) > c.Interface.MaxReply && !isOutage(response.StatusCode) {
+	if len(raw) > c.Interface.MaxReply && !saysAway(response.StatusCode) {
 		return fmt.Errorf("the reply is longer than %d bytes", c.Interface.MaxReply)
 	}
 	return nil
@@ -179,15 +190,15 @@ func (c *caller) send(ctx context.Context, p *pass) error {
 
 func (c *caller) unanswered(err error, p *pass) error {
 	if errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Errorf("%w: no reply within %s", ErrOutage, p.Timeout)
+		return fmt.Errorf("%w: no reply within %s", errOutage, p.Timeout)
 	}
 	if whole, ok := errors.AsType[*url.Error](err); ok { // it quotes the URL
 		err = whole.Err
 	}
-	return fmt.Errorf("%w: %s", ErrOutage, c.scrub(err.Error(), p))
+	return fmt.Errorf("%w: %s", errOutage, c.scrub(err.Error(), p))
 }
 
-func isOutage(status int) bool {
+func saysAway(status int) bool {
 	return status == http.StatusTooManyRequests || status >= http.StatusBadGateway && status <= http.StatusGatewayTimeout
 }
 

@@ -27,6 +27,10 @@ func (c charset) encode(text []byte) ([]byte, error) {
 	if err != nil || c == gbkCharset && !withinGBK(encoded) {
 		return nil, fmt.Errorf("the text has a character that %s lacks", c)
 	}
+	// The library gives most private-use characters, which stand for rare names, the codes of others.
+	if c.decode(encoded) != string(text) {
+		return nil, fmt.Errorf("the text has a private-use character, which cannot be written in %s", c)
+	}
 	return encoded, nil
 }
 

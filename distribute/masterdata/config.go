@@ -15,7 +15,7 @@ import (
 
 // Config configures a [Distributor]. Store, Models and Tasks are required.
 type Config struct {
-	// Store is that of the publisher that runs the tasks.
+	// Store is the very one that the publisher which runs the tasks is given.
 	Store  *store.Store
 	Models []Model
 	Tasks  []Task
@@ -30,7 +30,8 @@ type Config struct {
 // A Model is one kind of master record. Its views are the record's row and its subsets.
 type Model struct {
 	// Name is the dataset that the publisher's mapper gives the records.
-	Name  string
+	Name string
+	// Title is shown in the console. The default is Name.
 	Title string
 	// Gate says which versions may go out. Without one, all do.
 	Gate Gate
@@ -58,8 +59,10 @@ func When(column string, values ...string) Gate {
 type Task struct {
 	// Name is that of the task's sink, under which its progress is stored: up to 64 letters,
 	// digits, "_", "." and "-".
-	Name  string
+	Name string
+	// Title is shown in the console. The default is Name.
 	Title string
+	// Model is the Name of one of the Models.
 	Model string
 	// Views are the subsets that the task reads, beside the record's own row.
 	Views []string
@@ -86,8 +89,8 @@ type Task struct {
 // A Step is work of the host's before the output: set either Record or Request. It may be called
 // from several goroutines, and also runs in previews, so it should change nothing outside.
 //
-// An error fails the attempt. One that wraps [ErrOutage] spends no retry, and a [weir.FatalError]
-// fails the record at once.
+// An error fails the attempt. One that wraps mapping.ErrRetry is an outage, which spends no retry,
+// and a [weir.FatalError] fails the record at once.
 type Step struct {
 	Name string
 	// Record cleans or converts a record, which may be a delete with the last approved values.

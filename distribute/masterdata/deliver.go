@@ -9,6 +9,8 @@ import (
 	"github.com/weir/weir"
 )
 
+const gatherFor = 50 * time.Millisecond
+
 // dispatch starts each attempt when the board allows it, and closes ended after the last.
 func (s *session) dispatch(ended chan<- *pass) {
 	var inFlight sync.WaitGroup
@@ -72,14 +74,32 @@ func (s *session) recordOf(e *entry) (*weir.Record, error) {
 // recordAll stores the attempts that have ended: all that gather during one commit go in the next.
 func (s *session) recordAll(ended <-chan *pass) {
 	for p := range ended {
+		passes := s.gather(p, ended)
 		_ = s.change(func(e *edit) error { // an error has ended the session
-			passes := []*pass{p}
 			for range len(ended) {
 				passes = append(passes, <-ended)
 			}
 			return e.record(passes)
 		})
 	}
+}
+
+// gather waits a moment for more attempts, as long as the target has other records to get meanwhile.
+// A commit for every few attempts would take the processor from the calls.
+func (s *session) gather(first *pass, ended <-chan *pass) []*pass {
+	passes, due := []*pass{first}, time.After(gatherFor)
+	for len(passes) < cap(ended) && s.board.hasFresh() {
+		select {
+		case p, open := <-ended:
+			if !open {
+				return passes
+			}
+			passes = append(passes, p)
+		case <-due:
+			return passes
+		}
+	}
+	return passes
 }
 
 func (e *edit) record(passes []*pass) error {
@@ -121,7 +141,7 @@ func (e *edit) addAttempts(p *pass) {
 	for i := range ids {
 		ids[i] = e.owner.stamp()
 	}
-	last := ids[len(ids)-1]
+	last, quoted := ids[len(ids)-1], quotedIn(p.attempt.Message+"\n"+p.attempt.Result, p.sensitive)
 	for i, queued := range p.queued {
 		stored := storedAttempt{Attempt: p.attempt, Sensitive: p.sensitive}
 		stored.ID, stored.Version, stored.Cause = ids[i], queued.Version, queued.Cause
@@ -131,8 +151,7 @@ func (e *edit) addAttempts(p *pass) {
 		e.attempts = append(e.attempts, []weir.Value{weir.Text(e.Name), weir.Int(ids[i]), weir.Text(queued.ID), body(stored)})
 		l := e.lines[queued.ID]
 		l.Attempts++
-		l.Message, l.Result = p.attempt.Message, p.attempt.Result
-		l.Sensitive = quotedIn(l.Message+"\n"+l.Result, p.sensitive)
+		l.Message, l.Result, l.Sensitive = p.attempt.Message, p.attempt.Result, quoted
 		e.state.Attempts[p.outcome()]++
 	}
 	p.attempt.ID, e.state.LastAttempt, e.state.LastError = last, last, p.summary
@@ -165,6 +184,7 @@ func (e *edit) advance(queued progress, p *pass) *progress {
 			e.log.Warn("the target is away; the record waits", "record", queued.Version, "error", p.summary)
 		}
 		queued.Outages++
+		queued.Alone = queued.Alone || queued.Outages >= aloneAfter
 	case len(p.queued) > 1: // one record may have spoilt the batch
 		queued.Alone, queued.Outages, wait = true, 0, 0
 	case queued.Failures >= e.Retries || weir.IsFatal(p.err):

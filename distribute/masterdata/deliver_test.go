@@ -19,6 +19,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/distribute/masterdata"
 	"github.com/weir/weir/internal/testserver"
+	"github.com/weir/weir/mapping"
 )
 
 func TestWhichRepliesSpendRetries(t *testing.T) {
@@ -190,6 +191,17 @@ func TestAFailedBatchIsSentOneByOne(t *testing.T) {
 	require.Equal(t, []masterdata.State{"succeeded", "failed"}, []masterdata.State{r.line("c").State, r.line("bad").State})
 }
 
+func TestARecordThatIsNeverAnsweredDoesNotHoldItsBatchForEver(t *testing.T) {
+	t.Parallel()
+	rc := newReceiver(t, func(w http.ResponseWriter, c call) bool { return strings.Contains(c.body, "bad") && say(w, 502, "") })
+	task := masterdata.Task{Call: rc.call(), Concurrency: 1}
+	task.Call.Batch, task.Call.Body = 2, []masterdata.Field{masterdata.Records("", masterdata.Texts("id"))}
+	r := newRig(t, task).start()
+	r.publish(org("a", "", "21"), org("bad", "", "21"))
+	r.await("the other record", func() bool { return r.line("a").State == masterdata.StateSucceeded })
+	require.Equal(t, masterdata.StateDelayed, r.line("bad").State)
+}
+
 func TestTheLogTableCatchesUpAndOutlastsTheRetention(t *testing.T) {
 	t.Parallel()
 	rc, db := newReceiver(t, nil), openSQLite(t)
@@ -233,7 +245,7 @@ func TestHostStepsFailWaitOrPanic(t *testing.T) {
 	step := masterdata.Step{Name: "look-up", Record: func(_ context.Context, r weir.Record) (weir.Record, error) {
 		switch name := r.Row.Get("name").String(); {
 		case name == "away" && !away.Swap(true):
-			return r, fmt.Errorf("the directory: %w", masterdata.ErrOutage)
+			return r, fmt.Errorf("the directory: %w", mapping.ErrRetry)
 		case name == "张三":
 			return r, weir.Fatal(fmt.Errorf("%s is unknown", name), "")
 		case name == "panic":

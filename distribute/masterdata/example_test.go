@@ -92,7 +92,7 @@ func Example() {
 	run := must(distributor.RunTo(ctx, masterdata.Ref{Task: "erp", Key: "0002"}, masterdata.StepWrite))
 	fmt.Println(run.Steps[3].Text)
 	fmt.Println(strings.Join(run.Steps[3].SQL, "\n"))
-	distributor.Stop(run.ID)
+	distributor.StopRun(run.ID)
 
 	stop()
 	check(<-stopped)

@@ -30,7 +30,11 @@ const patience = time.Minute
 func TestMain(m *testing.M) { testserver.Main(m) }
 
 func openSQLite(t testing.TB, statements ...string) *drivers.DB {
-	db, err := sqlite.Open(filepath.Join(t.TempDir(), "test.db"))
+	return openFile(t, filepath.Join(t.TempDir(), "test.db"), statements...)
+}
+
+func openFile(t testing.TB, path string, statements ...string) *drivers.DB {
+	db, err := sqlite.Open(path)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = db.Close() })
 	testserver.Exec(t, db.DB, statements...)

@@ -50,6 +50,8 @@ func (state *taskState) hasTaken(page weir.Header) (bool, error) {
 	return false, &weir.GapError{Publisher: page.Publisher, Want: state.Page + 1, Got: page.Number, Fork: page.Number <= state.Page+1}
 }
 
+func (e *edit) idOf(key weir.Key) string { return e.state.recordID(key.String()) }
+
 func (e *edit) admitAll(all []weir.Record) (refusals []weir.Refusal, err error) {
 	var records []weir.Record
 	var ids []string
@@ -60,9 +62,9 @@ func (e *edit) admitAll(all []weir.Record) (refusals []weir.Refusal, err error) 
 		case r.Op == weir.OpTruncate:
 			e.log.Warn("a truncate is not distributed; the target keeps its records", "record", r.ID)
 		default:
-			records, ids = append(records, r), append(ids, recordID(r.Key().String()))
+			records, ids = append(records, r), append(ids, e.idOf(r.Key()))
 			if r.FormerKey != nil {
-				ids = append(ids, recordID(r.FormerKey.String()))
+				ids = append(ids, e.idOf(r.FormerKey))
 			}
 		}
 	}
@@ -92,11 +94,11 @@ func (e *edit) admit(r weir.Record) error {
 	if len(r.Key()) == 0 {
 		return errors.New("the dataset has no key, so its records cannot be distributed")
 	}
-	at := e.versions[recordID(r.Key().String())]
+	at := e.versions[e.idOf(r.Key())]
 	from := at
 	if r.FormerKey != nil {
 		// A move that comes again finds the record under its new key already.
-		if old := e.versions[recordID(r.FormerKey.String())]; old.latest() != nil {
+		if old := e.versions[e.idOf(r.FormerKey)]; old.latest() != nil {
 			from = old
 		}
 	}

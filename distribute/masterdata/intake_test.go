@@ -117,7 +117,7 @@ func TestSearchingTheDeliveries(t *testing.T) {
 	}
 	middle := r.line("bad").Updated
 	require.Equal(t, []string{`c\,d`, "bad"}, keys(masterdata.Query{Limit: 2}))
-	require.Equal(t, []string{"a"}, keys(masterdata.Query{Before: middle}))
+	require.Equal(t, []string{"a"}, keys(masterdata.Query{Until: middle}))
 	require.Equal(t, []string{`c\,d`, "bad"}, keys(masterdata.Query{Since: middle}))
 	require.Equal(t, []string{"bad"}, keys(masterdata.Query{State: masterdata.StateFailed}))
 	require.Equal(t, []string{`c\,d`}, keys(masterdata.Query{Key: `c\,d`}))

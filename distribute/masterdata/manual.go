@@ -58,7 +58,7 @@ func (d *Distributor) RedistributeFailed(ctx context.Context, name string) (queu
 			}
 			ids := make([]string, len(lines))
 			for i, l := range lines {
-				ids[i], q.Before = l.ID, time.UnixMicro(l.Updated)
+				ids[i], q.Until = l.ID, time.UnixMicro(l.Updated)
 			}
 			n, err := s.requeue(ids, StateFailed)
 			if queued += n; err != nil {
@@ -119,7 +119,7 @@ func (d *Distributor) RunNow(ctx context.Context, ref Ref) (Run, error) {
 // RunTo runs a task's steps up to the named one, or up to its output if the name is empty, and returns
 // what each gave. It sends and writes nothing: the call shows its request, and the write its SQL.
 //
-// Unless a step failed, the run waits for [Distributor.Continue] or [Distributor.Stop].
+// Unless a step failed, the run waits for [Distributor.ContinueRun] or [Distributor.StopRun].
 func (d *Distributor) RunTo(ctx context.Context, ref Ref, step string) (Run, error) {
 	run, err := d.begin(ctx, ref)
 	if err != nil {
@@ -166,9 +166,9 @@ func (p *pass) rehearse(ctx context.Context, output stage) StepResult {
 	return result
 }
 
-// Continue runs the rest of a run from [Distributor.RunTo], as [Distributor.RunNow] does, with just what
+// ContinueRun runs the rest of a run from [Distributor.RunTo], as [Distributor.RunNow] does, with just what
 // its steps gave. If a later version has passed the gate since, the error is [ErrOvertaken].
-func (d *Distributor) Continue(ctx context.Context, id string) (Run, error) {
+func (d *Distributor) ContinueRun(ctx context.Context, id string) (Run, error) {
 	run, found := d.paused.Peek(id)
 	if !found || !d.paused.Remove(id) {
 		return Run{}, fmt.Errorf("masterdata: the run has ended or was stopped: %w", ErrNotFound)
@@ -176,8 +176,8 @@ func (d *Distributor) Continue(ctx context.Context, id string) (Run, error) {
 	return run.finish(ctx)
 }
 
-// Stop ends a run from [Distributor.RunTo], which has then sent and written nothing.
-func (d *Distributor) Stop(id string) { d.paused.Remove(id) }
+// StopRun ends a run from [Distributor.RunTo], which has then sent and written nothing.
+func (d *Distributor) StopRun(id string) { d.paused.Remove(id) }
 
 func (run *pausedRun) finish(ctx context.Context) (Run, error) {
 	s, err := run.active(ctx)

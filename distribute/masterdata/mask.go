@@ -33,20 +33,24 @@ func (m Model) sensitiveIn(values []string, record weir.Record, zone *time.Locat
 			}
 		}
 	}
-	slices.Sort(values)
-	return slices.Compact(values)
+	return values
 }
 
-func (p *pass) noteSensitive(record weir.Record) {
-	p.sensitive = p.model.sensitiveIn(p.sensitive, record, p.owner.config.Zone)
-	if p.caller == nil || p.caller.charset == utf8Charset {
-		return
+// noteSensitive adds the sensitive values that the records have now.
+func (p *pass) noteSensitive() {
+	var values []string
+	for _, record := range p.records {
+		values = p.model.sensitiveIn(values, record, p.owner.config.Zone)
 	}
-	for _, value := range p.model.sensitiveIn(nil, record, p.owner.config.Zone) { // as a URL or a form spells it
-		if escaped, err := p.caller.charset.escape(value); err == nil && escaped != value {
-			p.sensitive = append(p.sensitive, escaped, strings.ReplaceAll(escaped, "+", "%20"))
+	if p.sensitive = append(p.sensitive, values...); p.caller != nil && p.caller.charset != utf8Charset {
+		for _, value := range values { // as a form, a query and a path spell it
+			if encoded, err := p.caller.charset.encode([]byte(value)); err == nil {
+				p.sensitive = append(p.sensitive, url.QueryEscape(string(encoded)), url.PathEscape(string(encoded)))
+			}
 		}
 	}
+	slices.Sort(p.sensitive)
+	p.sensitive = slices.Compact(p.sensitive)
 }
 
 func quotedIn(text string, values []string) []string {

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/drivers"
+	"github.com/weir/weir/mapping"
 )
 
 // A stage is one step of a task.
@@ -99,8 +101,8 @@ func (p *pass) advance(ctx context.Context, end int) {
 		if p.err == nil || s.always {
 			start := time.Now()
 			err := s.run(ctx, p)
-			if ctx.Err() != nil && errors.Is(err, ctx.Err()) && !errors.Is(err, ErrOutage) {
-				err = fmt.Errorf("%w: %w", ErrOutage, err)
+			if ctx.Err() != nil && errors.Is(err, ctx.Err()) && !isOutage(err) {
+				err = fmt.Errorf("%w: %w", errOutage, err)
 			}
 			if result.State, result.Took = StepDone, time.Since(start); err != nil {
 				p.failAt(s.name, err)
@@ -130,6 +132,14 @@ func ofHost(err error) error {
 	return hostError{err}
 }
 
+var errOutage = errors.New("outage")
+
+// isOutage reports whether the record is not at fault. The host's code says so as it does in a mapper.
+func isOutage(err error) bool {
+	database, ok := errors.AsType[*drivers.Error](err)
+	return errors.Is(err, errOutage) || errors.Is(err, mapping.ErrRetry) || ok && database.Class == drivers.Transient && !weir.IsFatal(err)
+}
+
 // lasting marks a failure that no retry can mend.
 func lasting(err error) error { return weir.Fatal(err, "") }
 
@@ -151,7 +161,7 @@ func (p *pass) outcome() Outcome {
 	switch {
 	case p.err == nil:
 		return OutcomeSucceeded
-	case errors.Is(p.err, ErrOutage):
+	case isOutage(p.err):
 		return OutcomeOutage
 	}
 	return OutcomeFailed
@@ -177,7 +187,7 @@ func (p *pass) idempotencyKey() string {
 		return keys[0]
 	}
 	slices.Sort(keys)
-	return recordID(strings.Join(keys, " "))
+	return digest(strings.Join(keys, " "))
 }
 
 func nothing(context.Context, *pass) error { return nil }
@@ -192,13 +202,14 @@ func (t *task) pickViews(_ context.Context, p *pass) error {
 			}
 			p.records[i].Subsets = append(p.records[i].Subsets, weir.Subset{Name: view, Rows: rows})
 		}
-		p.noteSensitive(record)
 	}
+	p.noteSensitive()
 	return nil
 }
 
 func (step Step) editRecords(ctx context.Context, p *pass) (err error) {
 	defer catchPanic("the step", &err)
+	defer p.noteSensitive()
 	for i, record := range p.records {
 		edited, err := step.Record(ctx, record)
 		if err != nil {
@@ -208,7 +219,6 @@ func (step Step) editRecords(ctx context.Context, p *pass) (err error) {
 			return lasting(errors.New("the step returned a record with no row"))
 		}
 		p.records[i] = edited
-		p.noteSensitive(edited)
 	}
 	return nil
 }
@@ -219,7 +229,7 @@ func (step Step) editRequest(ctx context.Context, p *pass) (err error) {
 		return ofHost(err)
 	}
 	p.caller.noteRequest(p)
-	return nil
+	return checkHeader(p.request.Header) // the client's own refusal would pass for an outage
 }
 
 // conclude makes the attempt's fields ready for the log.

@@ -24,9 +24,8 @@ type Query struct {
 	Key   string
 	State State
 	// Since is the earliest time of the last change, and Until the first that is left out.
+	// No two deliveries have the same, so the Updated of a list's last one continues it as Until.
 	Since, Until time.Time
-	// Before continues a list: give it the Updated of the last delivery.
-	Before time.Time
 	// Limit is 100 by default, and at most 1,000.
 	Limit int
 	// Reveal leaves sensitive columns unmasked, and says so in the audit trail.
@@ -79,13 +78,15 @@ func (sh *shelf) findLines(ctx context.Context, task string, q Query) ([]line, e
 	if !q.Since.IsZero() {
 		since = q.Since.UnixMicro()
 	}
-	for _, end := range []time.Time{q.Until, q.Before} {
-		if !end.IsZero() {
-			until = min(until, end.UnixMicro())
-		}
+	if !q.Until.IsZero() {
+		until = q.Until.UnixMicro()
 	}
 	if q.Key != "" { // with more conditions, a planner might take another index than the key's
-		lines, err := fetchRecords[line](ctx, sh, sh.lines, task, []string{recordID(q.Key)})
+		id, err := sh.recordID(ctx, task, q.Key)
+		if err != nil {
+			return nil, err
+		}
+		lines, err := fetchRecords[line](ctx, sh, sh.lines, task, []string{id})
 		return slices.DeleteFunc(lines, func(l line) bool {
 			return q.State != "" && l.State != q.State || l.Updated < since || l.Updated >= until
 		}), err
@@ -149,7 +150,12 @@ func (d *Distributor) find(ctx context.Context, ref Ref) (s subject, err error) 
 	if s.shelf, err = d.shelf(ctx); err != nil {
 		return s, err
 	}
-	s.versions, err = s.shelf.approved(ctx, ref.Task, cmp.Or(ref.ID, recordID(ref.Key)))
+	if ref.ID == "" {
+		if ref.ID, err = s.shelf.recordID(ctx, ref.Task, ref.Key); err != nil {
+			return s, err
+		}
+	}
+	s.versions, err = s.shelf.approved(ctx, ref.Task, ref.ID)
 	return s, err
 }
 
@@ -234,7 +240,7 @@ func (t *task) status(ctx context.Context, sh *shelf) (TaskStatus, error) {
 	status := TaskStatus{Name: t.Name, Title: cmp.Or(t.Title, t.Name), Model: t.Model, ModelTitle: cmp.Or(t.model.Title, t.Model),
 		Sensitive: slices.Clone(t.model.Sensitive), Retries: t.Retries, Wait: t.Wait, Records: state.Records, Attempts: state.Attempts, Backlog: state.Backlog, LastError: state.LastError}
 	if t.caller != nil {
-		status.Way, status.Target = "interface", t.caller.Interface.Name
+		status.Way, status.Target = "interface", t.caller.Interface.Title
 	} else {
 		status.Way, status.Target = "table", t.writer.Name
 	}

@@ -55,8 +55,8 @@ func (c *caller) parse(_ context.Context, p *pass) error {
 		}
 	}
 	switch code := a.HTTPStatus; {
-	case isOutage(code):
-		return fmt.Errorf("%w: HTTP status %d", ErrOutage, code)
+	case saysAway(code):
+		return fmt.Errorf("%w: HTTP status %d", errOutage, code)
 	case code/100 == 3:
 		return fmt.Errorf("HTTP status %d; redirects are not followed, so give the interface its final URL", code)
 	case code/100 != 2:

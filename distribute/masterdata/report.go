@@ -13,8 +13,6 @@ var (
 	ErrNotFound = errors.New("not found")
 	// ErrOvertaken is wrapped by the error for a run by hand that would send a record's versions out of order.
 	ErrOvertaken = errors.New("another version of the record is in the way")
-	// ErrOutage is for a [Step] to wrap when what it needs is away. The record waits, and spends no retry.
-	ErrOutage = errors.New("outage")
 )
 
 // The names of the steps that tasks have beside the host's own.
@@ -83,7 +81,7 @@ type Ref struct {
 	Model string `json:"model,omitempty"`
 	// Key is as [weir.Key.String] gives it.
 	Key string `json:"key,omitempty"`
-	// ID is a digest of the key, which stands for it where the key is masked. It wins over Key.
+	// ID stands for the key where that is masked, in this task alone. It wins over Key.
 	ID string `json:"id,omitempty"`
 	// Reveal leaves sensitive columns unmasked, and says so in the audit trail.
 	Reveal bool `json:"reveal,omitempty"`
@@ -189,7 +187,7 @@ type TaskStatus struct {
 	ModelTitle string `json:"modelTitle"`
 	// Sensitive names the model's columns that are masked.
 	Sensitive []string `json:"sensitive"`
-	// Way is "interface" or "table", and Target the interface's or the table's name.
+	// Way is "interface" or "table", and Target the interface's title or the table's name.
 	Way     string        `json:"way"`
 	Target  string        `json:"target"`
 	Retries int           `json:"retries"`

@@ -42,7 +42,11 @@ func (c *caller) newRoute(method, address string, params url.Values, body []Fiel
 	m.require(err == nil && (parsed.Scheme == "http" || parsed.Scheme == "https") && parsed.Host != "", "the URL is not a valid one that starts with http:// or https://")
 	_, afterScheme, _ := strings.Cut(r.parts[0], "://")
 	m.require(len(r.parts) == 1 || strings.ContainsAny(afterScheme, "/?"), "the URL can name a column only after its host")
+	m.require(!strings.Contains(sample, "#"), "the URL has a #, after which nothing would be sent; write it as %%23")
 	m.require(r.method != http.MethodHead, "Method cannot be HEAD")
+
+	err = r.escapeText(c.charset)
+	m.require(err == nil, "the URL: %v", err)
 
 	var pairs []string
 	for _, name := range slices.Sorted(maps.Keys(params)) {
@@ -54,6 +58,32 @@ func (c *caller) newRoute(method, address string, params url.Values, body []Fiel
 	}
 	r.params = strings.Join(pairs, "&")
 	return r
+}
+
+// escapeText escapes what was typed unescaped after the host, such as Chinese or a space. Package url would
+// send it raw in a query, and would spell such a path anew, in which a value's "/" is no longer escaped.
+func (r *route) escapeText(c charset) error {
+	for i := 0; i < len(r.parts); i += 2 {
+		text, start := r.parts[i], 0
+		if i == 0 {
+			_, afterScheme, _ := strings.Cut(text, "://")
+			start = len(text) - len(afterScheme) + strings.IndexAny(afterScheme+"/", "/?")
+		}
+		escaped := []byte(text[:start])
+		for _, character := range text[start:] {
+			if character > ' ' && character <= '~' && !strings.ContainsRune("\"<>\\^`|}", character) {
+				escaped = append(escaped, byte(character))
+				continue
+			}
+			encoded, err := c.encode([]byte(string(character)))
+			if err != nil {
+				return err
+			}
+			escaped = append(escaped, url.PathEscape(string(encoded))...)
+		}
+		r.parts[i] = string(escaped)
+	}
+	return nil
 }
 
 func (r *route) address(row weir.Row, c *caller) (*url.URL, error) {

@@ -2,6 +2,8 @@ package masterdata_test
 
 import (
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -15,28 +17,49 @@ import (
 	"github.com/weir/weir/paging"
 )
 
+const organisationWait = 100 * time.Millisecond
+
+var organisationColumns = strings.Fields("DWBM DWMC DWJC DWLX DWXZ SFFRGS SFSSGS DH SYS_ID_ SYS_ORIGINAL_ SYS_STATE_ SYS_CREATOR_ SYS_CREATEDATE_ SYS_MENDER_ SYS_MODIFYDATE_ SJDWBM")
+
+// organisationRig distributes the table jg of a directory's mdm.db to an interface and to a table.
+func organisationRig(t *testing.T, dir, url string) *rig {
+	db := openFile(t, filepath.Join(dir, "mdm.db"))
+	r := newRig(t,
+		masterdata.Task{Model: "jg", Retries: 2, Wait: organisationWait, Log: &masterdata.Log{DB: db, Name: "jg_log", Create: true},
+			Call: &masterdata.Call{Interface: masterdata.Interface{URL: url}, Reply: usualReply,
+				Body: []masterdata.Field{masterdata.Records("JG_XXB", masterdata.Texts(organisationColumns...))}}},
+		masterdata.Task{Name: "table", Model: "jg",
+			Table: &masterdata.Table{DB: db, Name: "sso_org", Columns: map[string]string{"org_id": "SYS_ID_", "code": "DWBM", "phone": "DH"}}})
+	r.db = openFile(t, filepath.Join(dir, "weir.db"))
+	r.config.Models = []masterdata.Model{{Name: "jg", Gate: masterdata.When("SYS_STATE_", "21")}}
+	r.source = paging.Config{DB: db, Tables: []paging.Table{{Name: "jg"}}}
+	return r
+}
+
 func TestAnOrganisationFailsAndIsRedistributed(t *testing.T) {
 	t.Parallel()
-	const id, wait = "6ecb9a3e8dee44b29800f62870d993d2", 100 * time.Millisecond
+	if dir := os.Getenv("CHILD_DIR"); dir != "" { // this is the process that is killed
+		r := organisationRig(t, dir, os.Getenv("CHILD_URL")).start()
+		require.NoError(t, r.poller.RunNow(r.ctx))
+		<-r.ctx.Done()
+		return
+	}
+	const id = "6ecb9a3e8dee44b29800f62870d993d2"
 	const body = `{"JG_XXB":[{"DWBM":"000201","DWMC":"BBBB有限责任公司上海分公司","DWJC":"","DWLX":"0","DWXZ":"","SFFRGS":"","SFSSGS":"",` +
 		`"DH":"010-2324334","SYS_ID_":"` + id + `","SYS_ORIGINAL_":"manual input","SYS_STATE_":"21","SYS_CREATOR_":"admin",` +
 		`"SYS_CREATEDATE_":"2021-12-06 11:25:52","SYS_MENDER_":"admin","SYS_MODIFYDATE_":"2021-12-10 17:35:35","SJDWBM":"0002"}]}`
-	columns := strings.Fields("DWBM DWMC DWJC DWLX DWXZ SFFRGS SFSSGS DH SYS_ID_ SYS_ORIGINAL_ SYS_STATE_ SYS_CREATOR_ SYS_CREATEDATE_ SYS_MENDER_ SYS_MODIFYDATE_ SJDWBM")
-	db := openSQLite(t, "CREATE TABLE jg ("+strings.Join(columns, " TEXT, ")+" TEXT, PRIMARY KEY (SYS_ID_))",
+	dir := t.TempDir()
+	db := openFile(t, filepath.Join(dir, "mdm.db"), "CREATE TABLE jg ("+strings.Join(organisationColumns, " TEXT, ")+" TEXT, PRIMARY KEY (SYS_ID_))",
 		"CREATE TABLE sso_org (org_id TEXT PRIMARY KEY, code TEXT, phone TEXT)")
 	var mended atomic.Bool
+	var received atomic.Int32
 	rc := newReceiver(t, func(w http.ResponseWriter, c call) bool {
+		if received.Add(1) == 2 { // its sender is killed meanwhile
+			<-c.Context().Done()
+		}
 		return !mended.Load() && strings.Contains(c.body, id) && say(w, 200, `{"status":200,"data":{"status":"fail","msg":"`+strings.Repeat("误", 4000)+`"}}`)
 	})
-	r := newRig(t,
-		masterdata.Task{Model: "jg", Retries: 2, Wait: wait, Log: &masterdata.Log{DB: db, Name: "jg_log", Create: true},
-			Call: &masterdata.Call{Interface: masterdata.Interface{URL: rc.URL}, Reply: usualReply,
-				Body: []masterdata.Field{masterdata.Records("JG_XXB", masterdata.Texts(columns...))}}},
-		masterdata.Task{Name: "table", Model: "jg",
-			Table: &masterdata.Table{DB: db, Name: "sso_org", Columns: map[string]string{"org_id": "SYS_ID_", "code": "DWBM", "phone": "DH"}}})
-	r.config.Models = []masterdata.Model{{Name: "jg", Gate: masterdata.When("SYS_STATE_", "21")}}
-	r.source = paging.Config{DB: db, Tables: []paging.Table{{Name: "jg"}}}
-	r.start()
+	r := organisationRig(t, dir, rc.URL).start()
 	change := func(statement string) {
 		testserver.Exec(t, db.DB, statement)
 		require.NoError(t, r.poller.RunNow(r.ctx))
@@ -53,14 +76,19 @@ func TestAnOrganisationFailsAndIsRedistributed(t *testing.T) {
 	require.ErrorIs(t, err, masterdata.ErrNotFound)
 	require.ErrorIs(t, r.Redistribute(r.ctx, ref(id)), masterdata.ErrNotFound)
 
-	change("UPDATE jg SET SYS_STATE_ = '21'")
-	r.await("the first attempt", func() bool { return r.line(id).Attempts > 0 })
-	r.restart() // the count of retries survives it
+	r.stop()
+	testserver.Exec(t, db.DB, "UPDATE jg SET SYS_STATE_ = '21'")
+	child := testserver.Launch(t, os.Args[0], []string{"CHILD_DIR=" + dir, "CHILD_URL=" + rc.URL, "TMPDIR=" + t.TempDir()}, "-test.run=^"+t.Name()+"$")
+	child.Await("the first retry", func() bool { return received.Load() == 2 })
+	child.Kill()
+	require.NoError(t, r.start().publisher.Flush(r.ctx))
 	r.flush()
 	calls := rc.seen()
-	require.Equal(t, []string{body, body, body}, rc.bodies())
-	for i, c := range calls[1:] {
-		require.GreaterOrEqual(t, c.at.Sub(calls[i].at), wait)
+	require.Equal(t, []string{body, body, body, body}, rc.bodies(), "three attempts, and the call that was in flight at the kill")
+	for _, i := range []int{1, 3} {
+		require.GreaterOrEqual(t, calls[i].at.Sub(calls[i-1].at), organisationWait)
+	}
+	for _, c := range calls {
 		require.Equal(t, calls[0].Header.Get("Idempotency-Key"), c.Header.Get("Idempotency-Key"))
 	}
 	require.Equal(t, []string{"fail:3000", "fail:3000", "fail:3000"}, rows("SELECT status || ':' || length(msg) FROM jg_log"))
@@ -74,15 +102,15 @@ func TestAnOrganisationFailsAndIsRedistributed(t *testing.T) {
 	run, err := r.RunTo(r.ctx, masterdata.Ref{Task: "t", Model: "jg", Key: id}, masterdata.StepJSON)
 	require.NoError(t, err)
 	require.Equal(t, body, string(run.Steps[2].Body))
-	r.Stop(run.ID)
-	require.Len(t, rc.seen(), 4)
+	r.StopRun(run.ID)
+	require.Len(t, rc.seen(), 5)
 
 	change("UPDATE jg SET DH = 'unapproved', SYS_STATE_ = '11' WHERE DWBM = '000201'")
 	mended.Store(true)
 	require.NoError(t, r.Redistribute(distribute.WithActor(r.ctx, "admin", "mended"), ref(id)))
 	r.flush()
-	require.Equal(t, []string{body}, rc.bodies()[4:])
-	require.NotEqual(t, calls[0].Header.Get("Idempotency-Key"), rc.seen()[4].Header.Get("Idempotency-Key"))
+	require.Equal(t, []string{body}, rc.bodies()[5:])
+	require.NotEqual(t, calls[0].Header.Get("Idempotency-Key"), rc.seen()[5].Header.Get("Idempotency-Key"))
 	require.Equal(t, []string{"", "", "", "ba4bf1dc53b14ec2ad7f77996b971da4"}, rows("SELECT result FROM jg_log WHERE resultStr LIKE '%000201%' ORDER BY sysdate_"))
 	require.Equal(t, masterdata.StateSucceeded, r.line(id).State)
 	require.Len(t, r.attempts(id), 4)

@@ -43,6 +43,9 @@ type session struct {
 }
 
 func loadSession(ctx context.Context, t *task) (*session, error) {
+	if !t.owner.ledger.Held() { // every write would be fenced, and pass for a takeover
+		return nil, weir.Fatal(errors.New("the distributor's Store is not its publisher's"), "open the store once, and give both the same")
+	}
 	s := &session{task: t, storing: ctx, board: newBoard(t.Concurrency, t.batchSize()), stored: make(chan struct{})}
 	var queued []progress
 	err := retry.Do(ctx, func() (err error) {

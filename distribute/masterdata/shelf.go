@@ -2,6 +2,7 @@ package masterdata
 
 import (
 	"context"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -44,6 +45,8 @@ func Script(db *drivers.DB) []string {
 // A taskState is a task's row of weir_tasks.
 type taskState struct {
 	Format int `json:"format"`
+	// Salt goes into the records' IDs, which are shown: identity numbers are few enough to try them all.
+	Salt string `json:"salt"`
 	// Page is the last one taken. Its refusals are kept, since its repeat must refuse them again.
 	Page     uint64         `json:"page"`
 	PageID   string         `json:"pageId"`
@@ -128,10 +131,12 @@ type storedAttempt struct {
 	Sensitive []string `json:"sensitive,omitempty"` // values that the texts may quote
 }
 
-func recordID(key string) string {
-	sum := sha256.Sum256([]byte(key))
+func digest(text string) string {
+	sum := sha256.Sum256([]byte(text))
 	return hex.EncodeToString(sum[:16])
 }
+
+func (state *taskState) recordID(key string) string { return digest(state.Salt + key) }
 
 // A shelf is the tasks' tables in an open store.
 type shelf struct {
@@ -203,12 +208,17 @@ func fetchRecords[T any](ctx context.Context, sh *shelf, table *drivers.Table, t
 func (sh *shelf) taskState(ctx context.Context, task string) (taskState, error) {
 	found, err := fetch[taskState](ctx, sh.selectOf(sh.tasks, "body", task))
 	if err != nil || len(found) == 0 {
-		return taskState{Format: format, Records: map[State]int64{}, Attempts: map[Outcome]int64{}}, err
+		return taskState{Format: format, Salt: rand.Text(), Records: map[State]int64{}, Attempts: map[Outcome]int64{}}, err
 	}
 	if found[0].Format > format {
 		return taskState{}, weir.Fatal(fmt.Errorf("task %s is stored in format %d, and this version of Weir reads up to %d", task, found[0].Format, format), "upgrade Weir")
 	}
 	return found[0], nil
+}
+
+func (sh *shelf) recordID(ctx context.Context, task, key string) (string, error) {
+	state, err := sh.taskState(ctx, task)
+	return state.recordID(key), err
 }
 
 func (sh *shelf) selectVersions(task, id string) selection {

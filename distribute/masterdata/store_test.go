@@ -12,10 +12,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/distribute"
 	"github.com/weir/weir/distribute/masterdata"
 	"github.com/weir/weir/drivers/sqlite"
 	"github.com/weir/weir/drivers/store"
 	"github.com/weir/weir/internal/testserver"
+	"github.com/weir/weir/paging"
 )
 
 var writeGolden = flag.String("write-golden", "", "write a store of today's format to this new `file`")
@@ -96,4 +98,13 @@ func TestATaskThatLostTheLeaseStoresNothingAndGoesOnLater(t *testing.T) {
 	r.await("the next term", func() bool { return r.line("a").State == masterdata.StateSucceeded })
 	require.Contains(t, r.logs.String(), "taken over")
 	require.Len(t, r.attempts("a"), 1)
+}
+
+func TestAStoreThatWasOpenedTwiceIsNamed(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, masterdata.Task{Call: newReceiver(t, nil).call()})
+	r.config.Store = must(store.Open(r.ctx, r.db))
+	publisher := must(distribute.NewPublisher(distribute.Config{Code: "MDM", Source: must(paging.NewPoller(r.source)),
+		Store: must(store.Open(r.ctx, r.db)), Sinks: must(masterdata.NewDistributor(r.config)).Sinks()}))
+	require.ErrorContains(t, publisher.Run(r.ctx), "open the store once")
 }

@@ -20,7 +20,8 @@ type Table struct {
 	// Columns maps the table's columns to the record's. By default each of the record's goes to
 	// the column of the same name.
 	Columns map[string]string
-	// Key is the table's columns that identify a row. The default is its primary key.
+	// Key is the table's columns that identify a row. The default is its primary key. Fill them from
+	// the record's key or from columns that never change, or a change leaves the old row behind.
 	Key []string
 	// Views are the tables of the record's other views.
 	Views []ViewTable
@@ -133,10 +134,11 @@ func (w *tableWriter) rehearse(ctx context.Context, p *pass) error {
 func (w *tableWriter) apply(ctx context.Context, p *pass, within func(context.Context, func(*drivers.Session) error) error,
 	exec func(*drivers.Session, *drivers.Statement) error) error {
 	p.attempt.Target, p.statements = w.Name, nil
-	tables, err := w.describe(ctx)
-	var plan *tablePlan
-	if err == nil {
-		plan, err = w.plan(tables, p)
+	known := w.described.Load() != nil
+	plan, err := w.plan(ctx, p)
+	if err != nil && known && !weir.IsFatal(err) { // the table may have been widened since
+		w.described.Store(nil)
+		plan, err = w.plan(ctx, p)
 	}
 	if err == nil {
 		p.attempt.Request = plan.json(p.owner.config.Zone)
@@ -157,7 +159,7 @@ func (w *tableWriter) apply(ctx context.Context, p *pass, within func(context.Co
 	case err == nil || weir.IsFatal(err):
 		return err
 	case drivers.ClassOf(err) == drivers.Transient || errors.Is(ctx.Err(), context.DeadlineExceeded):
-		return fmt.Errorf("%w: %w", ErrOutage, err)
+		return fmt.Errorf("%w: %w", errOutage, err)
 	}
 	w.described.Store(nil) // the table may have been altered
 	return err

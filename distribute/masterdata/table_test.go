@@ -74,13 +74,35 @@ func TestTablesAreWrittenByKey(t *testing.T) {
 		require.NoError(t, err)
 		require.Regexp(t, "^DELETE FROM .*owner.*;INSERT INTO .*unit", strings.Join(run.Steps[3].SQL, ";"))
 		require.Len(t, rows(), 2)
-		done, err := r.Continue(r.ctx, run.ID)
+		done, err := r.ContinueRun(r.ctx, run.ID)
 		require.NoError(t, err)
 		require.Equal(t, run.Steps[3].SQL, done.Steps[3].SQL)
 		require.Len(t, rows(), 3)
 		r.flush()
 		require.Equal(t, []string{"error2", "success8"}, testserver.Rows(t, db.DB, "SELECT concat(status, count(*)) FROM unit_log GROUP BY status ORDER BY status"))
 	})
+}
+
+func TestAKeyThatIsNullOrMatchesTwoRowsChangesNothing(t *testing.T) {
+	t.Parallel()
+	db := openSQLite(t, "CREATE TABLE unit (code TEXT, id TEXT)", "INSERT INTO unit VALUES ('twice', 'x'), ('twice', 'y')")
+	r := newRig(t, masterdata.Task{Table: &masterdata.Table{DB: db, Name: "unit", Key: []string{"code"}, Columns: map[string]string{"code": "name", "id": "id"}}}).start()
+	nameless := org("a", "", "21")
+	nameless.Row = nameless.Row.With("name", weir.Null())
+	r.deliver(nameless, org("b", "twice", "21"), deleted("b"))
+	require.Equal(t, "the record has nothing for the key column code of table unit", r.line("a").Message)
+	require.Equal(t, "table unit has several rows with the record's key", r.line("b").Message)
+	require.Equal(t, []string{"twice|x", "twice|y"}, testserver.Rows(t, db.DB, "SELECT * FROM unit ORDER BY id"))
+}
+
+func TestAColumnAddedAtBothEndsCostsNoAttempt(t *testing.T) {
+	t.Parallel()
+	db := openSQLite(t, "CREATE TABLE unit (id TEXT PRIMARY KEY, name TEXT, state TEXT)")
+	r := newRig(t, masterdata.Task{Table: &masterdata.Table{DB: db, Name: "unit"}}).start()
+	r.deliver(org("a", "x", "21"))
+	testserver.Exec(t, db.DB, "ALTER TABLE unit ADD phone TEXT")
+	r.deliver(patch("a", "phone", "010"))
+	require.Equal(t, []string{"a|x|21|010"}, testserver.Rows(t, db.DB, "SELECT * FROM unit"))
 }
 
 func TestLongMessagesFitTheLogAndExpire(t *testing.T) {

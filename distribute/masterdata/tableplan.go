@@ -62,7 +62,11 @@ func mapRow(table *drivers.Table, mapping map[string]string, row weir.Row, keyOn
 	return mapped, nil
 }
 
-func (w *tableWriter) plan(tables []*drivers.Table, p *pass) (*tablePlan, error) {
+func (w *tableWriter) plan(ctx context.Context, p *pass) (*tablePlan, error) {
+	tables, err := w.describe(ctx)
+	if err != nil {
+		return nil, err
+	}
 	record := p.records[0]
 	master, err := mapRow(tables[0], w.Columns, record.Row, p.deletes())
 	if err != nil {
@@ -72,7 +76,7 @@ func (w *tableWriter) plan(tables []*drivers.Table, p *pass) (*tablePlan, error)
 	plan.rows[0] = []targetRow{master}
 	for _, name := range tables[0].Key {
 		i := master.index(name)
-		if i < 0 {
+		if i < 0 || master.values[i].IsNull() { // null matches no row, so each attempt would add one
 			return nil, misfit("the record has nothing for the key column %s of table %s", name, w.Name)
 		}
 		plan.key = append(plan.key, master.values[i])
@@ -109,6 +113,15 @@ func keyOf(table *drivers.Table) []drivers.Column {
 // statements are built here and not by the dialect's bulk writer, so that a preview shows just what runs.
 func (plan *tablePlan) statements(ctx context.Context, s *drivers.Session, deletes bool) (all []*drivers.Statement, err error) {
 	master, row := plan.tables[0], plan.rows[0][0]
+	matches := 0
+	for _, err := range s.Read(ctx, master, drivers.Query{Columns: master.Key, Keys: []weir.Key{plan.key}, Limit: 2}) {
+		if matches++; err != nil {
+			return nil, err
+		}
+	}
+	if matches > 1 {
+		return nil, misfit("table %s has several rows with the record's key", master.Name)
+	}
 	remove := func(table *drivers.Table) {
 		all = append(all, s.DB.Statement("DELETE FROM ", table.SQL, " WHERE ").Equal("", keyOf(table), plan.key))
 	}
@@ -122,13 +135,7 @@ func (plan *tablePlan) statements(ctx context.Context, s *drivers.Session, delet
 		remove(master)
 		return all, nil
 	}
-	exists := false
-	for _, err := range s.Read(ctx, master, drivers.Query{Columns: master.Key, Keys: []weir.Key{plan.key}, Limit: 1}) {
-		if exists = true; err != nil {
-			return nil, err
-		}
-	}
-	if !exists {
+	if matches == 0 {
 		insert(master, row)
 	} else if len(row.columns) > len(master.Key) {
 		st, joint := s.DB.Statement("UPDATE ", master.SQL), " SET "

@@ -145,7 +145,7 @@ func newMasterData(t *testing.T) *site {
 	s.config.Distributor = must(masterdata.NewDistributor(masterdata.Config{Store: st, Logger: quiet,
 		Models: []masterdata.Model{{Name: "jg_xxb", Title: "机构", Gate: masterdata.When("SYS_STATE_", "21"), Sensitive: []string{"DH"}}},
 		Tasks: []masterdata.Task{{Name: "sso", Title: "分发到单点系统", Model: "jg_xxb", Retries: 2, Wait: time.Millisecond, Call: &masterdata.Call{
-			Interface: masterdata.Interface{Name: "单点系统", URL: receiver.URL + "/sso/organisations"},
+			Interface: masterdata.Interface{Title: "单点系统", URL: receiver.URL + "/sso/organisations"},
 			Body:      []masterdata.Field{masterdata.Records("JG_XXB", masterdata.Texts("DWBM", "DWMC", "DH", "SYS_STATE_"))},
 			Reply:     masterdata.Reply{Parent: "data", Status: "status", Message: "msg", Result: "result", Success: []string{"success"}},
 		}}}}))

@@ -1,6 +1,7 @@
 package monitor
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strconv"
@@ -138,7 +139,7 @@ func (c *call) deliveries(ctx context.Context) (any, error) {
 		return nil, err
 	}
 	lines, err := c.config.Distributor.Deliveries(ctx, masterdata.Query{Task: c.Task, Model: c.Model, Key: c.Key,
-		State: masterdata.State(c.State), Since: c.Since, Until: c.Until, Before: before, Limit: c.Limit, Reveal: c.Reveal})
+		State: masterdata.State(c.State), Since: c.Since, Until: cmp.Or(before, c.Until), Limit: c.Limit, Reveal: c.Reveal})
 	return listingOf(m.deliveries(ctx, lines), c.Limit, func(last masterdata.Delivery) string { return last.Updated.Format(time.RFC3339Nano) }), err
 }
 
@@ -207,7 +208,7 @@ func (c *call) continueRun(ctx context.Context) (any, error) {
 	for _, task := range m.tasks {
 		v.texts = v.texts || m.veil(ctx, task.Name).texts
 	}
-	result, err := c.config.Distributor.Continue(ctx, c.ID)
+	result, err := c.config.Distributor.ContinueRun(ctx, c.ID)
 	return v.run(result), err
 }
 
@@ -223,7 +224,7 @@ func (c *call) byHand(ctx context.Context, start func(*masterdata.Distributor) (
 func (c *call) stopRun(context.Context) (any, error) {
 	d, err := c.distributor()
 	if err == nil {
-		d.Stop(c.ID)
+		d.StopRun(c.ID)
 	}
 	return struct{}{}, err
 }

@@ -37,7 +37,7 @@ func newDistributor(o options, db *drivers.DB, st *store.Store) (*masterdata.Dis
 			Name: "sso", Title: "分发到单点系统", Model: "jg_xxb",
 			Retries: o.retries, Wait: o.wait, Timeout: 10 * time.Second,
 			Call: &masterdata.Call{
-				Interface: masterdata.Interface{Name: "单点系统", URL: o.url},
+				Interface: masterdata.Interface{Title: "单点系统", URL: o.url},
 				Body:      []masterdata.Field{masterdata.Records("JG_XXB", masterdata.Texts(columns...))},
 				Reply:     masterdata.Reply{Parent: "data", Status: "status", Message: "msg", Result: "result", Success: []string{"success"}},
 			},

@@ -68,6 +68,9 @@ func (l *Ledger) Acquire(ctx context.Context, code string, term time.Duration) (
 	}, nil
 }
 
+// Held reports whether a publisher has acquired the lease through this Ledger, and not released it.
+func (l *Ledger) Held() bool { return l.token.Load() != 0 }
+
 // Embedded reports whether the lease lasts as long as the process, with no renewing.
 func (l *Ledger) Embedded() bool {
 	_, ok := l.db.Dialect.(drivers.Locker)
