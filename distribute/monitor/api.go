@@ -1,12 +1,14 @@
 package monitor
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -22,62 +24,6 @@ const (
 	maxLimit       = 1000
 	patience       = time.Minute
 )
-
-type access uint8
-
-const (
-	anyone  access = iota
-	probing        // for operators, though it changes nothing
-	acting         // for operators, with a reason
-)
-
-type operation struct {
-	access access
-	run    func(*call, context.Context) (any, error)
-	// unhurried operations read whole tables, and end only with their request.
-	unhurried bool
-}
-
-func operations() map[string]operation {
-	return map[string]operation{
-		"overview":   {run: (*call).overview},
-		"trace":      {run: (*call).trace},
-		"pages":      {run: (*call).pages},
-		"rejects":    {run: (*call).rejects},
-		"stored":     {run: (*call).stored},
-		"deliveries": {run: (*call).deliveries},
-		"detail":     {run: (*call).detail},
-		"attempts":   {run: (*call).attempts},
-		"report":     {run: (*call).report},
-		"audit":      {run: (*call).auditTrail},
-
-		"preview":  {access: probing, run: (*call).preview},
-		"run-to":   {access: probing, run: (*call).runTo},
-		"stop-run": {access: probing, run: (*call).stopRun},
-
-		"pause":               {access: acting, run: onPublisher((*call).pause)},
-		"resume":              {access: acting, run: onPublisher((*call).resume)},
-		"refresh":             {access: acting, run: onPublisher((*call).refresh)},
-		"retry":               {access: acting, run: onPublisher((*call).retry)},
-		"resync":              {access: acting, run: onPublisher((*call).resync)},
-		"pause-table":         {access: acting, run: onTable((*call).pauseTable)},
-		"resume-table":        {access: acting, run: onTable((*call).resumeTable)},
-		"poll":                {access: acting, run: onTable((*call).poll)},
-		"sweep":               {access: acting, run: onTable((*call).sweep)},
-		"confirm-deletes":     {access: acting, run: onTable((*call).confirmDeletes)},
-		"set-cursor":          {access: acting, run: onTable((*call).setCursor)},
-		"set-next-run":        {access: acting, run: onTable((*call).setNextRun)},
-		"set-title":           {access: acting, run: onTable((*call).setTitle)},
-		"replay":              {access: acting, run: (*call).replay, unhurried: true},
-		"discard":             {access: acting, run: (*call).discard, unhurried: true},
-		"redistribute":        {access: acting, run: (*call).redistribute},
-		"redistribute-failed": {access: acting, run: (*call).redistributeFailed, unhurried: true},
-		"run":                 {access: acting, run: (*call).runNow},
-		"continue-run":        {access: acting, run: (*call).continueRun},
-		"compare":             {access: acting, run: (*call).compare, unhurried: true},
-		"repair":              {access: acting, run: (*call).repair, unhurried: true},
-	}
-}
 
 // A request is the body of any operation. Nothing travels in the URL, where a key would be logged.
 type request struct {
@@ -168,18 +114,22 @@ func (c *call) answer(w http.ResponseWriter, r *http.Request) (any, error) {
 		return nil, refuse(http.StatusMethodNotAllowed, "%s takes a POST with a JSON body", c.name)
 	}
 	if err := c.origins.Check(r); err != nil {
-		return nil, refuse(http.StatusForbidden, "%v", err)
+		return nil, refuse(http.StatusForbidden, "%v; a proxy before the console must pass on the browser's Host header", err)
 	}
-	if r.Method == http.MethodPost {
-		if err := c.read(http.MaxBytesReader(w, r.Body, maxRequestSize)); err != nil {
-			return nil, err
-		}
+	fields, err := c.read(http.MaxBytesReader(w, r.Body, maxRequestSize))
+	if err != nil {
+		return nil, err
 	}
 	if c.config.Operator != nil {
 		c.operator = c.config.Operator(r)
 	}
 	if err := c.permit(op.access); err != nil {
 		return nil, err
+	}
+	for field := range sorted(fields) {
+		if !slices.Contains(strings.Fields(op.takes+" why reveal"), field) {
+			return nil, refuse(http.StatusBadRequest, "%s takes no %.64q", c.name, field)
+		}
 	}
 	ctx := distribute.WithActor(r.Context(), c.operator, c.Why)
 	if !op.unhurried {
@@ -190,27 +140,26 @@ func (c *call) answer(w http.ResponseWriter, r *http.Request) (any, error) {
 	return op.run(c, ctx)
 }
 
-func (c *call) read(body io.Reader) error {
-	decoder := json.NewDecoder(body)
-	decoder.DisallowUnknownFields() // a misspelled filter would select everything
-	err := decoder.Decode(&c.request)
-	if err == nil && decoder.More() {
-		err = errors.New("something follows the object")
-	}
+// read also returns the fields that the body has.
+func (c *call) read(body io.Reader) (fields map[string]json.RawMessage, err error) {
+	content, err := io.ReadAll(body)
 	if _, large := errors.AsType[*http.MaxBytesError](err); large {
-		return refuse(http.StatusRequestEntityTooLarge, "a request may have %d bytes", maxRequestSize)
+		return nil, refuse(http.StatusRequestEntityTooLarge, "a request may have %d bytes", maxRequestSize)
+	}
+	if err == nil && len(content) > 0 {
+		err = cmp.Or(json.Unmarshal(content, &fields), json.Unmarshal(content, &c.request))
 	}
 	switch c.Why = strings.TrimSpace(c.Why); {
-	case err != nil && !errors.Is(err, io.EOF):
-		return refuse(http.StatusBadRequest, "the body is not a request: %v", err)
+	case err != nil:
+		return nil, refuse(http.StatusBadRequest, "the body is not a request: %v", err)
 	case c.Limit < 0 || c.Limit > maxLimit || len(c.IDs) > maxLimit:
-		return refuse(http.StatusBadRequest, "a limit, and the number of ids, may be up to %d", maxLimit)
+		return nil, refuse(http.StatusBadRequest, "a limit, and the number of ids, may be up to %d", maxLimit)
 	case utf8.RuneCountInString(c.Why) > maxReason || utf8.RuneCountInString(c.Title) > maxReason:
-		return refuse(http.StatusBadRequest, "a reason or a title may have %d characters", maxReason)
+		return nil, refuse(http.StatusBadRequest, "a reason or a title may have %d characters", maxReason)
 	case c.Limit == 0:
 		c.Limit = defaultLimit
 	}
-	return nil
+	return fields, nil
 }
 
 func (c *call) permit(needed access) error {

@@ -144,6 +144,8 @@ func TestInABrowser(t *testing.T) {
 		r.see("tbody", "redistribute record")
 	})
 
+	t.Run("a log's backfill and a table task are followed", func(t *testing.T) { followALog(t, r) })
+
 	t.Run("markup stays text, and a reader cannot act", func(t *testing.T) {
 		s := newMasterData(t)
 		s.config.Operator, s.config.Title = nil, markup

@@ -62,7 +62,7 @@ func (c *call) report(ctx context.Context) (any, error) {
 			names[1] = d.Table
 		}
 		if _, known := hidden[names]; !known {
-			hidden[names] = m.hidesKey(ctx, d.Dataset) || names[1] != "" && m.hidesKey(ctx, names[1])
+			hidden[names] = m.hidesAny(m.shapeOf(ctx, d.Dataset).key) || names[1] != "" && m.hidesAny(m.shapeOfTable(ctx, names[1]).key)
 		}
 		shown := difference{d.Kind, d.Dataset, stars, d.Columns, d.Reason}
 		if !hidden[names] {
@@ -75,11 +75,6 @@ func (c *call) report(ctx context.Context) (any, error) {
 	}
 	r.Omitted -= int64(len(r.Differences))
 	return r, nil
-}
-
-func (m masker) hidesKey(ctx context.Context, datasetOrTable string) bool {
-	_, key := m.shape(ctx, datasetOrTable)
-	return m.hidesAny(key)
 }
 
 func (c *call) compare(ctx context.Context) (any, error) {
@@ -109,14 +104,17 @@ func (c *call) reconcile(ctx context.Context, what string, work func(*reconcile.
 	if !of.running.CompareAndSwap(false, true) {
 		return nil, refuse(http.StatusConflict, "a comparison is already running")
 	}
-	err := audited(ctx, c.trail, what, func() error {
-		result, err := work(of.reconciler)
-		if err == nil {
-			of.last.Store(&finished{result, time.Now().UTC()})
-		}
-		return err
-	})
-	if of.running.Store(false); err != nil {
+	err := func() error {
+		defer of.running.Store(false) // also when the host's Settle or Found panics
+		return audited(ctx, c.trail, what, func() error {
+			result, err := work(of.reconciler)
+			if err == nil {
+				of.last.Store(&finished{result, time.Now().UTC()})
+			}
+			return err
+		})
+	}()
+	if err != nil {
 		return nil, err
 	}
 	return c.report(ctx)

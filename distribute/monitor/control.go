@@ -24,7 +24,14 @@ func onPublisher(act func(*call, context.Context, publisher) error) func(*call, 
 	}
 }
 
-func (c *call) pause(ctx context.Context, p publisher) error  { return p.Pause(ctx, c.Dataset) }
+// pause refuses a misspelt name, which would leave the dataset flowing.
+func (c *call) pause(ctx context.Context, p publisher) error {
+	if !slices.Contains(c.viewOf(ctx, p).datasets(), c.Dataset) {
+		return notFound("dataset", c.Dataset)
+	}
+	return p.Pause(ctx, c.Dataset)
+}
+
 func (c *call) resume(ctx context.Context, p publisher) error { return p.Resume(ctx, c.Dataset) }
 func (c *call) retry(ctx context.Context, p publisher) error  { return p.Retry(ctx, c.Sink) }
 func (c *call) resync(ctx context.Context, p publisher) error { return p.Resync(ctx, c.Sink) }
@@ -105,5 +112,5 @@ func (c *call) setCursor(ctx context.Context, t polledTable) error {
 
 // hidesCursor reports whether a table is polled by a sensitive column.
 func (m masker) hidesCursor(table paging.Status) bool {
-	return slices.ContainsFunc(strings.FieldsFunc(table.By, func(r rune) bool { return strings.ContainsRune(" ,()", r) }), m.hides)
+	return slices.ContainsFunc(strings.FieldsFunc(table.By, func(r rune) bool { return strings.ContainsRune(" ,.()", r) }), m.hides)
 }

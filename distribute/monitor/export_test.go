@@ -5,4 +5,6 @@ import (
 	"slices"
 )
 
+var ParseKey = parseKey
+
 func Operations() []string { return slices.Sorted(maps.Keys(operations())) }

@@ -94,8 +94,8 @@ func (s *site) publish(config distribute.Config) *distribute.Publisher {
 	return p
 }
 
-func (s *site) poll(table paging.Table) *paging.Poller {
-	s.poller = must(paging.NewPoller(paging.Config{DB: s.source, Schedule: paging.Every(time.Hour), Logger: quiet, Tables: []paging.Table{table}}))
+func (s *site) poll(tables ...paging.Table) *paging.Poller {
+	s.poller = must(paging.NewPoller(paging.Config{DB: s.source, Schedule: paging.Every(time.Hour), Logger: quiet, Tables: tables}))
 	return s.poller
 }
 

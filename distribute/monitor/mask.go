@@ -15,13 +15,24 @@ const stars = "***"
 
 // A masker hides sensitive values. The zero masker hides nothing.
 type masker struct {
-	masks       mapping.Masks
-	sensitive   []string
-	definitions map[string]*mapping.Dataset
+	masks     mapping.Masks
+	sensitive []string
+	shapes    map[string]*shape
 	// catalogs has the source of each table.
 	catalogs map[string]drivers.Catalog
 	tasks    []masterdata.TaskStatus
 }
+
+// A shape is what is known of a dataset's records.
+type shape struct {
+	key []string
+	// elements has those of each subset, and the record's own under "".
+	elements map[string][]string
+	// copied says that the table of the same name is sent as it is.
+	copied bool
+}
+
+func (s shape) all() []string { return slices.Concat(slices.Collect(maps.Values(s.elements))...) }
 
 // masker is the only way to the zero masker, and audits it.
 func (c *call) masker(ctx context.Context) (masker, error) {
@@ -33,7 +44,7 @@ func (c *call) masker(ctx context.Context) (masker, error) {
 
 // newMasker is made for each request, since a mapper may have been reloaded.
 func (c *Console) newMasker(ctx context.Context) (m masker, err error) {
-	m = masker{masks: c.config.Masks, definitions: map[string]*mapping.Dataset{}, catalogs: map[string]drivers.Catalog{},
+	m = masker{masks: c.config.Masks, shapes: map[string]*shape{}, catalogs: map[string]drivers.Catalog{},
 		sensitive: slices.AppendSeq(slices.Clone(c.config.Sensitive), maps.Keys(c.config.Masks.Elements))}
 	if c.config.Standard != nil {
 		for _, dataset := range c.config.Standard.Datasets {
@@ -44,6 +55,9 @@ func (c *Console) newMasker(ctx context.Context) (m masker, err error) {
 		for _, feed := range p.feeds() {
 			m.sensitive = append(m.sensitive, feed.SensitiveColumns...)
 			m.learn(feed.Definition)
+			shape := m.note(feed.Dataset)
+			shape.elements[feed.Subset] = append(shape.elements[feed.Subset], feed.Elements...)
+			shape.copied = shape.copied || feed.Definition == nil && feed.Dataset == feed.Table
 		}
 		if catalog, ok := p.Source().(drivers.Catalog); ok {
 			for _, table := range catalog.Tables() {
@@ -62,16 +76,26 @@ func (c *Console) newMasker(ctx context.Context) (m masker, err error) {
 	return m, err
 }
 
+func (m *masker) note(dataset string) *shape {
+	if m.shapes[dataset] == nil {
+		m.shapes[dataset] = &shape{elements: map[string][]string{}}
+	}
+	return m.shapes[dataset]
+}
+
 func (m *masker) learn(dataset *mapping.Dataset) {
 	if dataset == nil {
 		return
 	}
-	if known := m.definitions[dataset.Code]; known == nil || len(known.Elements) == 0 {
-		m.definitions[dataset.Code] = dataset
+	shape := m.note(dataset.Code)
+	shape.key = append(shape.key, dataset.Key...)
+	add := func(subset string, of *mapping.Dataset) {
+		m.sensitive = append(m.sensitive, of.Sensitive()...)
+		shape.elements[subset] = append(shape.elements[subset], each(of.Elements, func(e mapping.Element) string { return e.Code })...)
 	}
-	m.sensitive = append(m.sensitive, dataset.Sensitive()...)
+	add("", dataset)
 	for _, subset := range dataset.Subsets {
-		m.sensitive = append(m.sensitive, subset.Sensitive()...)
+		add(subset.Code, subset)
 	}
 }
 
@@ -97,22 +121,25 @@ func (m masker) hides(column string) bool { return containsFold(m.sensitive, col
 
 func (m masker) row(row weir.Row) weir.Row { return m.masks.Row(m.sensitive, row) }
 
-// shape returns the columns and the key of a dataset, each nil if it cannot be told.
-func (m masker) shape(ctx context.Context, dataset string) (columns, key []string) {
-	if definition := m.definitions[dataset]; definition != nil {
-		if len(definition.Elements) > 0 {
-			for _, d := range append([]*mapping.Dataset{definition}, definition.Subsets...) {
-				columns = append(columns, elementsOf(d)...)
-			}
-		}
-		return columns, definition.Key
+// shapeOf is zero where nothing can be told, as of what a host's own mapper makes.
+func (m masker) shapeOf(ctx context.Context, dataset string) shape {
+	switch known := m.shapes[dataset]; {
+	case known == nil:
+		return shape{}
+	case known.copied:
+		return m.shapeOfTable(ctx, dataset)
+	default:
+		return *known
 	}
-	if catalog := m.catalogs[dataset]; catalog != nil && len(m.sensitive) > 0 {
-		if table, err := catalog.Table(ctx, dataset); err == nil {
-			return columnsOf(table), table.Key
+}
+
+func (m masker) shapeOfTable(ctx context.Context, name string) shape {
+	if catalog := m.catalogs[name]; catalog != nil && len(m.sensitive) > 0 {
+		if table, err := catalog.Table(ctx, name); err == nil {
+			return shape{key: table.Key, elements: map[string][]string{"": columnsOf(table)}}
 		}
 	}
-	return nil, nil
+	return shape{}
 }
 
 // hidesAny takes columns that are unknown for sensitive.
@@ -120,21 +147,13 @@ func (m masker) hidesAny(columns []string) bool {
 	return len(columns) == 0 && len(m.sensitive) > 0 || slices.ContainsFunc(columns, m.hides)
 }
 
-// forTable adapts the masker to a table that stores a dataset. If a sensitive element has no column
+// forTable adapts the masker to a table that stores some elements. If a sensitive one has no column
 // of its name there, a rule may have put it into any column that is not named after another element.
-func (m masker) forTable(definition *mapping.Dataset, columns []string) masker {
-	if definition == nil || !slices.ContainsFunc(elementsOf(definition), func(element string) bool {
-		return m.hides(element) && !containsFold(columns, element)
-	}) {
-		return m
+func (m masker) forTable(elements, columns []string) masker {
+	if slices.ContainsFunc(elements, func(element string) bool { return m.hides(element) && !containsFold(columns, element) }) {
+		m.sensitive = slices.Concat(m.sensitive, slices.DeleteFunc(slices.Clone(columns), func(column string) bool { return containsFold(elements, column) }))
 	}
-	elements := elementsOf(definition)
-	m.sensitive = slices.Concat(m.sensitive, slices.DeleteFunc(slices.Clone(columns), func(column string) bool { return containsFold(elements, column) }))
 	return m
-}
-
-func elementsOf(dataset *mapping.Dataset) []string {
-	return each(dataset.Elements, func(e mapping.Element) string { return e.Code })
 }
 
 func columnsOf(table *drivers.Table) []string {

@@ -2,7 +2,9 @@ package monitor
 
 import (
 	"context"
+	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/weir/weir"
@@ -40,6 +42,17 @@ type publisherView struct {
 	Error      string              `json:"error,omitempty"`
 }
 
+// datasets may repeat a name, and has "" once a change has reached none.
+func (p publisherView) datasets() (names []string) {
+	for _, fed := range p.Feeds {
+		names = append(names, fed...)
+	}
+	for _, counts := range p.Tables { // a host's own mapper names its datasets only by sending them
+		names = slices.AppendSeq(names, maps.Keys(counts.Datasets))
+	}
+	return names
+}
+
 type applierView struct {
 	Name       string             `json:"name"`
 	Datasets   []string           `json:"datasets"`
@@ -56,18 +69,27 @@ type throughput struct {
 }
 
 func (c *Console) survey(ctx context.Context) survey {
-	s := survey{Now: time.Now().UTC(), Appliers: []applierView{}, Tasks: []masterdata.TaskStatus{}}
+	s := survey{Now: time.Now().UTC(), Tasks: []masterdata.TaskStatus{},
+		Publishers: make([]publisherView, len(c.publishers)), Appliers: make([]applierView, len(c.config.Appliers))}
 	ctx, cancel := context.WithTimeout(ctx, surveyTimeout)
 	defer cancel()
-	s.Publishers = each(c.publishers, func(p publisher) publisherView { return c.viewOf(ctx, p) })
+	var asking sync.WaitGroup // all at once, or a part that hangs would use up the time of those after it
+	for i, p := range c.publishers {
+		asking.Go(func() { s.Publishers[i] = c.viewOf(ctx, p) })
+	}
 	if c.config.Distributor != nil {
-		tasks, err := c.config.Distributor.Status(ctx)
-		s.Tasks, s.TasksError = list(tasks), errorText(err)
+		asking.Go(func() {
+			tasks, err := c.config.Distributor.Status(ctx)
+			s.Tasks, s.TasksError = list(tasks), errorText(err)
+		})
 	}
-	for name, applier := range sorted(c.config.Appliers) {
-		statuses, err := applier.Status(ctx)
-		s.Appliers = append(s.Appliers, applierView{name, c.browsable(applier), list(statuses), errorText(err)})
+	for i, name := range slices.Sorted(maps.Keys(c.config.Appliers)) {
+		asking.Go(func() {
+			statuses, err := c.config.Appliers[name].Status(ctx)
+			s.Appliers[i] = applierView{Name: name, Publishers: list(statuses), Error: errorText(err)}
+		})
 	}
+	asking.Wait()
 	return s
 }
 
@@ -106,6 +128,11 @@ type overview struct {
 func (c *call) overview(ctx context.Context) (any, error) {
 	o := overview{survey: c.survey(ctx), Title: c.config.Title, Operator: c.operator, Reconcilers: []string{}, Audited: c.trail != nil}
 	o.Health = o.health(c.config.Silence)
+	for i, applier := range o.Appliers {
+		o.Appliers[i].Datasets = c.browsable(c.config.Appliers[applier.Name], o.Publishers)
+	}
+	ctx, cancel := context.WithTimeout(ctx, surveyTimeout)
+	defer cancel()
 	m, err := c.newMasker(ctx)
 	o.Masked = len(m.sensitive) > 0
 	for i, p := range c.publishers {

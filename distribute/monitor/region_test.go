@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir/distribute"
@@ -139,6 +140,19 @@ func TestReconciliationFindsAndRepairs(t *testing.T) {
 	require.False(t, c.ask("repair", `{"reconciler": "HIS01", "why": "month end"}`).Get("agrees").Bool(), "the extra row is kept")
 	require.True(t, c.ask("repair", `{"reconciler": "HIS01", "deleteExtras": true, "why": "month end"}`).Get("agrees").Bool())
 	require.Equal(t, []string{"0001|员工甲", "0002|员工䶮"}, testserver.Rows(t, s.centre.DB, "SELECT EMP_NO, NAME FROM EMPLOYEE ORDER BY 1"))
+}
+
+func TestAPartThatHangsHidesNoOther(t *testing.T) {
+	t.Parallel()
+	s := newRegion(t)
+	s.lab.SetMaxOpenConns(1)
+	s.centre.SetMaxOpenConns(1)
+	lab, centre := must(s.lab.Conn(s.ctx)), must(s.centre.Conn(s.ctx))
+	status := make(chan string)
+	go func() { status <- s.client().send("GET", "/health", "").Body.String() }()
+	assert.Eventually(t, func() bool { return s.lab.Stats().WaitCount > 0 && s.centre.Stats().WaitCount > 0 }, patience, time.Millisecond)
+	_, _ = lab.Close(), centre.Close()
+	require.NotContains(t, <-status, "unreadable", "the second was asked while the first hung")
 }
 
 func TestHealthAndMetricsTellQuietFromBehindFromDown(t *testing.T) {

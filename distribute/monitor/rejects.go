@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/weir/weir"
@@ -43,10 +44,16 @@ func (m masker) reject(r weir.Reject, publisher, applier string) reject {
 }
 
 func (c *call) keeper() (keeper, error) {
+	if !slices.Contains([]weir.Stage{"", weir.StageMap, weir.StagePause, weir.StageSend, weir.StageApply}, weir.Stage(c.Stage)) {
+		return nil, notFound("stage", c.Stage)
+	}
 	if c.Applier == "" {
 		p, err := c.publisher()
 		c.Publisher = p.code
 		return p, err
+	}
+	if c.Publisher != "" {
+		return nil, refuse(http.StatusBadRequest, `give either "publisher" or "applier"`)
 	}
 	if applier := c.config.Appliers[c.Applier]; applier != nil {
 		return applier, nil

@@ -24,7 +24,7 @@ func (c *call) stored(ctx context.Context) (any, error) {
 		return nil, notFound("applier", c.Applier)
 	}
 	// An applier with no bindings would open any table of its database, also one that Weir never wrote.
-	if !slices.Contains(c.browsable(applier), c.Dataset) {
+	if !slices.Contains(c.browsable(applier, each(c.publishers, func(p publisher) publisherView { return c.viewOf(ctx, p) })), c.Dataset) {
 		return nil, notFound("dataset", c.Dataset)
 	}
 	storage, err := applier.Storage(ctx, c.Dataset)
@@ -41,19 +41,17 @@ func (c *call) stored(ctx context.Context) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	definition := m.definitions[c.Dataset]
-	m = m.forTable(definition, slices.DeleteFunc(columnsOf(storage.Table), func(column string) bool { return column == storage.OriginColumn }))
-	for name, table := range storage.SubsetTables() {
-		if definition != nil {
-			m = m.forTable(definition.Subset(name), columnsOf(table))
-		}
+	shape := m.shapeOf(ctx, c.Dataset)
+	m = m.forTable(shape.elements[""], slices.DeleteFunc(columnsOf(storage.Table), func(column string) bool { return column == storage.OriginColumn }))
+	for name, table := range sorted(storage.SubsetTables()) { // a child has its master's key too
+		m = m.forTable(slices.Concat(shape.elements[name], shape.key), columnsOf(table))
 	}
 	records, err := storage.Read(ctx, q)
 	return storedRows{storage.Table.Name, storage.Key, each(records, m.record)}, err
 }
 
 // browsable lists an applier's datasets or, if it takes all, those that the console knows of.
-func (c *Console) browsable(applier *subscribe.TableApplier) []string {
+func (c *Console) browsable(applier *subscribe.TableApplier, publishers []publisherView) []string {
 	if datasets := applier.Datasets(); len(datasets) > 0 {
 		return datasets
 	}
@@ -61,8 +59,8 @@ func (c *Console) browsable(applier *subscribe.TableApplier) []string {
 	if c.config.Standard != nil {
 		datasets = each(c.config.Standard.Datasets, func(d *mapping.Dataset) string { return d.Code })
 	}
-	for _, p := range c.publishers {
-		datasets = append(datasets, each(p.feeds(), func(f mapping.Feed) string { return f.Dataset })...)
+	for _, p := range publishers {
+		datasets = append(datasets, p.datasets()...)
 	}
 	slices.Sort(datasets)
 	return slices.DeleteFunc(slices.Compact(datasets), func(name string) bool { return name == "" })

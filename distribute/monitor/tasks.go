@@ -25,8 +25,8 @@ func (m masker) veil(ctx context.Context, task string) veil {
 	}
 	rest := m
 	rest.sensitive = slices.DeleteFunc(slices.Clone(m.sensitive), func(name string) bool { return containsFold(m.tasks[i].Sensitive, name) })
-	columns, key := rest.shape(ctx, m.tasks[i].Model)
-	return veil{rest, rest.hidesAny(columns), rest.hidesAny(key)}
+	shape := rest.shapeOf(ctx, m.tasks[i].Model)
+	return veil{rest, rest.hidesAny(shape.all()), rest.hidesAny(shape.key)}
 }
 
 func (v veil) hide(texts ...*string) {
@@ -130,7 +130,7 @@ func (c *call) taskMasker(ctx context.Context) (masker, error) {
 }
 
 func (c *call) deliveries(ctx context.Context) (any, error) {
-	before, err := next(c, func(text string) (time.Time, error) { return time.Parse(time.RFC3339Nano, text) })
+	until, err := next(c, func(text string) (time.Time, error) { return time.Parse(time.RFC3339Nano, text) })
 	if err != nil {
 		return nil, err
 	}
@@ -139,7 +139,7 @@ func (c *call) deliveries(ctx context.Context) (any, error) {
 		return nil, err
 	}
 	lines, err := c.config.Distributor.Deliveries(ctx, masterdata.Query{Task: c.Task, Model: c.Model, Key: c.Key,
-		State: masterdata.State(c.State), Since: c.Since, Until: cmp.Or(before, c.Until), Limit: c.Limit, Reveal: c.Reveal})
+		State: masterdata.State(c.State), Since: c.Since, Until: cmp.Or(until, c.Until), Limit: c.Limit, Reveal: c.Reveal})
 	return listingOf(m.deliveries(ctx, lines), c.Limit, func(last masterdata.Delivery) string { return last.Updated.Format(time.RFC3339Nano) }), err
 }
 
@@ -199,7 +199,6 @@ func (c *call) runTo(ctx context.Context) (any, error) {
 
 // continueRun cannot tell the run's task from its ID, so it veils the result as the strictest task needs.
 func (c *call) continueRun(ctx context.Context) (any, error) {
-	c.Task = ""
 	m, err := c.taskMasker(ctx)
 	if err != nil {
 		return nil, err

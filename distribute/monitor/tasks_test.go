@@ -14,6 +14,7 @@ func TestRedistributingSendsTheApprovedVersionAndIsAuditedOnce(t *testing.T) {
 	s := newMasterData(t)
 	c := s.client()
 	require.ElementsMatch(t, []string{"000201", "000203"}, texts(c.ask("deliveries", "").Get("items.#.key")), "a draft is not listed")
+	c.await("trace", `{"key": "000205"}`, "journeys.0.events.#.stage", `["paged","taken"]`)
 	require.Equal(t, http.StatusNotFound, c.send("POST", "/api/redistribute", `{"task": "sso", "key": "000205", "why": "a draft"}`).Code)
 	require.Equal(t, `[["000203",3]]`, c.ask("deliveries", `{"state": "failed"}`).Get("items.#.[key,attempts]").Raw)
 	require.Contains(t, c.send("GET", "/metrics", "").Body.String(), `weir_task_records{state="failed",task="sso"} 1`)
@@ -53,10 +54,14 @@ func TestWhatTheModelOrTheConsoleCallsSensitiveIsMaskedInEveryViewOfATask(t *tes
 	s.config.Sensitive = []string{"dwmc"}
 	c := s.client()
 	for i, operation := range []string{"detail", "attempts", "run-to", "trace", "deliveries"} {
-		masked := c.ask(operation, "{%s}", failedRecord).Raw
+		record := failedRecord
+		if operation == "trace" {
+			record = `"key": "000203"`
+		}
+		masked := c.ask(operation, "{%s}", record).Raw
 		require.NotContains(t, masked, phone, operation)
 		require.NotContains(t, masked, "广州", operation)
-		require.Contains(t, c.ask(operation, `{%s, "reveal": true, "why": "a complaint"}`, failedRecord).Raw, "广州", operation)
+		require.Contains(t, c.ask(operation, `{%s, "reveal": true, "why": "a complaint"}`, record).Raw, "广州", operation)
 		require.Greater(t, len(c.trail()), i, operation)
 	}
 }

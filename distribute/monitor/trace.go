@@ -26,6 +26,7 @@ type trace struct {
 	Errors []string `json:"errors"`
 
 	masker masker
+	tasks  map[string]distribute.Sink
 	byID   map[string]*journey
 	// asked counts the parts that have been asked.
 	asked int
@@ -43,7 +44,7 @@ type journey struct {
 }
 
 type event struct {
-	// Stage is "paged", "acknowledged", "unsent", "received", "applied" or "rejected".
+	// Stage is "paged", "acknowledged", "taken" (by a task), "unsent", "received", "applied" or "rejected".
 	Stage    string    `json:"stage"`
 	Place    string    `json:"place"`
 	Time     time.Time `json:"time,omitzero"`
@@ -61,6 +62,9 @@ func (c *call) trace(ctx context.Context) (any, error) {
 		return nil, err
 	}
 	t := &trace{Journeys: []*journey{}, Rejects: []reject{}, Deliveries: []masterdata.Delivery{}, Errors: []string{}, masker: m, byID: map[string]*journey{}}
+	if c.config.Distributor != nil {
+		t.tasks = c.config.Distributor.Sinks()
+	}
 	rejected := weir.RejectQuery{Dataset: c.Dataset, Key: c.Key, Limit: maxTraced}
 	for _, p := range c.publishers {
 		t.note(p.code, t.askPublisher(ctx, p, rejected))
@@ -123,7 +127,11 @@ func (t *trace) askPublisher(ctx context.Context, p publisher, q weir.RejectQuer
 	for _, s := range sightings {
 		t.add(s.Record, event{Stage: "paged", Place: p.code, Time: s.Page.Created, Page: s.Page.Number})
 		for _, send := range s.Page.Sends {
-			t.add(s.Record, event{Stage: "acknowledged", Place: send.Sink, Time: send.Time, Attempts: send.Attempts, Note: send.LastError})
+			stage := "acknowledged"
+			if t.tasks[send.Sink] != nil { // it may still be a draft, wait or fail there
+				stage = "taken"
+			}
+			t.add(s.Record, event{Stage: stage, Place: send.Sink, Time: send.Time, Attempts: send.Attempts, Note: send.LastError})
 		}
 		for _, sink := range status.Sinks {
 			if sink.Page < s.Page.Number {

@@ -24,7 +24,7 @@ const terms = () => ({
   change: [t("Data change")], redistribute: [t("Redistribution")], manual: [t("Run by hand")],
   done: [t("Done"), "good"], current: [t("Current"), "busy"], "not-run": [t("Not run")],
   captured: [t("Captured"), "good"], paged: [t("Mapped and paged"), "good"], acknowledged: [t("Acknowledged"), "good"],
-  unsent: [t("Not sent yet"), "warn"], received: [t("Received"), "good"], applied: [t("Applied"), "good"], rejected: [t("Rejected"), "bad"],
+  taken: [t("Handed to the task")], unsent: [t("Not sent yet"), "warn"], received: [t("Received"), "good"], applied: [t("Applied"), "good"], rejected: [t("Rejected"), "bad"],
   mapped: [t("Mapped"), "good"], merged: [t("Merged")], filtered: [t("Filtered")], withheld: [t("Withheld"), "warn"],
   missing: [t("Missing"), "bad"], extra: [t("Extra"), "warn"], different: [t("Different"), "bad"],
   map: [t("Mapping")], pause: [t("Paused")], send: [t("Sending")], apply: [t("Applying")],

@@ -115,6 +115,7 @@ export default {
   "No rows.": "暂无数据。",
   "Not answering": "无响应",
   "Not run": "未执行",
+  "Handed to the task": "已交给分发任务",
   "Not sent yet": "尚未发送",
   "Nothing has been done yet.": "暂无操作记录。",
   "Nothing is known of this key. The row may be filtered out, not yet captured, or past its retention.": "未找到该主键。该行可能已被过滤、尚未捕获，或已超过保留期。",

@@ -1,0 +1,101 @@
+package monitor_test
+
+import (
+	"context"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/distribute"
+	"github.com/weir/weir/distribute/masterdata"
+	"github.com/weir/weir/drivers/store"
+	"github.com/weir/weir/mapping"
+	"github.com/weir/weir/paging"
+	"github.com/weir/weir/subscribe"
+)
+
+// A dataset's elements are told by a standard, by rules, by a copied table or, of a host's own mapper, not at all.
+func TestASensitiveElementIsMaskedHoweverItsDatasetIsMade(t *testing.T) {
+	t.Parallel()
+	receiver := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	t.Cleanup(receiver.Close)
+	dataset := func(key string) *mapping.Dataset { return &mapping.Dataset{Code: "person", Key: []string{key}} }
+	visits := func(rule mapping.Rule) mapping.Rule {
+		return mapping.Table("visit").On("person_id", "id").Subset("visits", rule)
+	}
+	for name, c := range map[string]struct {
+		mapper    mapping.Mapper
+		sensitive string
+		body      masterdata.Field
+		views     []string
+		bindings  []subscribe.Binding
+	}{
+		"the host's own, under the table's name": {
+			mapper: mapping.Each(func(_ context.Context, change weir.Change) ([]weir.Record, error) {
+				row := weir.MustSchema([]string{"id", "card"}, "id").Row(change.Row().Get("id"), change.Row().Get("id_no"))
+				return []weir.Record{{Dataset: "person", Row: row}}, nil
+			}),
+			sensitive: "card", body: masterdata.Texts("card"),
+		},
+		"a copy, stored under another name": {
+			mapper: mapping.Copy(), sensitive: "id_no", body: masterdata.Texts("id_no"),
+			bindings: []subscribe.Binding{{Dataset: "person", Rules: []mapping.Rule{mapping.SameNames("id"), mapping.Column("card", "id_no")}}},
+		},
+		"a subset that no standard defines": {
+			mapper:    mapping.Table("person").To(dataset("id"), mapping.SameNames("id"), visits(mapping.Column("payer", "payer"))),
+			sensitive: "payer", body: masterdata.Rows("visits", "visits", masterdata.Texts("payer")), views: []string{"visits"},
+			bindings: []subscribe.Binding{{Dataset: "person", Subsets: []subscribe.Subset{
+				{Name: "visits", Link: map[string]string{"whose": "id"}, Rules: []mapping.Rule{mapping.Column("note", "payer")}}}}},
+		},
+		"a key that links the children": {
+			mapper:    mapping.Table("person").To(dataset("card"), mapping.Column("card", "id_no"), mapping.SameNames("id"), visits(mapping.Column("note", "id"))),
+			sensitive: "card", body: masterdata.Texts("card"),
+			bindings: []subscribe.Binding{{Dataset: "person", Subsets: []subscribe.Subset{{Name: "visits", Link: map[string]string{"whose": "card"}}}}},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t)
+			s.source = s.open("CREATE TABLE person (id TEXT PRIMARY KEY, id_no TEXT)", "INSERT INTO person VALUES ('P1', '"+identity+"')",
+				"CREATE TABLE visit (id TEXT PRIMARY KEY, person_id TEXT, payer TEXT)", "INSERT INTO visit VALUES ('V1', 'P1', '"+identity+"')")
+			tables := []paging.Table{{Name: "person", Group: "all"}}
+			if len(mapping.Tables(c.mapper)) > 1 {
+				tables = append([]paging.Table{{Name: "visit", Group: "all", Remember: []string{"person_id"}}}, tables...)
+			}
+			centre := must(subscribe.NewTableApplier(subscribe.Config{Code: "centre", Bindings: c.bindings, Logger: quiet,
+				Target: s.open("CREATE TABLE person (id TEXT PRIMARY KEY, card TEXT)", "CREATE TABLE visits (whose TEXT, note TEXT)")}))
+			st := must(store.Open(s.ctx, s.open()))
+			s.config.Distributor = must(masterdata.NewDistributor(masterdata.Config{Store: st, Logger: quiet, Models: []masterdata.Model{{Name: "person"}},
+				Tasks: []masterdata.Task{{Name: "sso", Model: "person", Views: c.views,
+					Call: &masterdata.Call{Interface: masterdata.Interface{URL: receiver.URL}, Body: []masterdata.Field{c.body}}}}}))
+			sinks := s.config.Distributor.Sinks()
+			sinks["centre"] = distribute.SinkFunc(centre.Apply)
+			s.publish(distribute.Config{Code: "HIS01", Source: s.poll(tables...), Mapper: c.mapper, Store: st, Sinks: sinks})
+			s.config.Appliers, s.config.Sensitive = map[string]*subscribe.TableApplier{"centre": centre}, []string{c.sensitive}
+			s.change()
+
+			console := s.client()
+			for operation, request := range map[string]string{
+				"attempts": `"task": "sso", "id": ` + console.ask("deliveries", "").Get("items.0.id").Raw,
+				"stored":   `"applier": "centre", "dataset": "person"`,
+			} {
+				require.NotContains(t, console.ask(operation, "{%s}", request).Raw, identity, operation)
+				require.Contains(t, console.ask(operation, `{%s, "reveal": true, "why": "a test"}`, request).Raw, identity, operation)
+			}
+		})
+	}
+}
+
+func TestTheCursorOfAParentsSensitiveColumnIsMasked(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.source = s.open("CREATE TABLE person (id_no INTEGER PRIMARY KEY, id TEXT)", "INSERT INTO person VALUES ("+identity+", 'P1')",
+		"CREATE TABLE visit (id TEXT PRIMARY KEY, person_id TEXT)", "INSERT INTO visit VALUES ('V1', 'P1')")
+	s.publish(distribute.Config{Code: "HIS01", Sinks: map[string]distribute.Sink{"centre": accepting},
+		Source: s.poll(paging.Table{Name: "visit", By: paging.Sequence("id_no").Of("person", "person_id=id")})})
+	s.config.Sensitive = []string{"id_no"}
+	s.change()
+	require.Equal(t, "***", s.client().ask("overview", "").Get("publishers.0.polled.0.cursor").Str)
+}
