@@ -60,7 +60,7 @@ func TestGuards(t *testing.T) {
 			{"nothing", "", 404, "no operation"},
 			{"pause", `{"publisher": "HIS01", "dataset": "EMPLOYEE", "why": " "}`, 400, "give a reason"},
 			{"pause", `{"publisher": "HIS02", "why": "x"}`, 404, "no publisher"},
-			{"pause", `{"publisher": "HIS01", "dataset": "EMPLOYE", "why": "x"}`, 404, "no dataset"},
+			{"pause", `{"publisher": "HIS01", "dataset": "EMPLOYE", "why": "x"}`, 422, "no dataset"},
 			{"rejects", `{"publisher": "HIS01", "stage": "mapping"}`, 404, "no stage"},
 			{"pause", pause + pause, 400, "after top-level value"},
 			{"discard", `{"publisher": "HIS01", "all": true, "datasett": "LAB", "why": "x"}`, 400, "datasett"},

@@ -53,19 +53,23 @@ func (c *call) report(ctx context.Context) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	// A key comes without the names of its parts, so it is hidden whole. A rejected row's may be the source's.
-	hidden := map[[2]string]bool{}
+	// A key is the target's, and is hidden whole. A rejected row's may be the source's.
+	ofTarget, ofSource := map[string]bool{}, map[string]bool{}
+	for _, counts := range last.Datasets {
+		shape := m.shapeOf(ctx, counts.Dataset)
+		ofTarget[counts.Dataset] = m.hidesAny(shape.key) || m.forTable(shape.elements[""], counts.Key).hidesAny(counts.Key)
+	}
 	r.Time, r.Agrees, r.Datasets = last.time, last.Agrees(), list(last.Datasets)
 	r.Differences = each(last.Differences[:min(len(last.Differences), maxLimit)], func(d reconcile.Difference) difference {
-		names := [2]string{d.Dataset}
-		if d.Kind == reconcile.Rejected {
-			names[1] = d.Table
-		}
-		if _, known := hidden[names]; !known {
-			hidden[names] = m.hidesAny(m.shapeOf(ctx, d.Dataset).key) || names[1] != "" && m.hidesAny(m.shapeOfTable(ctx, names[1]).key)
+		hidden := ofTarget[d.Dataset]
+		if d.Kind == reconcile.Rejected && d.Table != "" {
+			if _, known := ofSource[d.Table]; !known {
+				ofSource[d.Table] = m.hidesAny(m.shapeOfTable(ctx, d.Table).key)
+			}
+			hidden = hidden || ofSource[d.Table]
 		}
 		shown := difference{d.Kind, d.Dataset, stars, d.Columns, d.Reason}
-		if !hidden[names] {
+		if !hidden {
 			shown.Key = d.Key.String()
 		}
 		return shown

@@ -24,14 +24,7 @@ func onPublisher(act func(*call, context.Context, publisher) error) func(*call, 
 	}
 }
 
-// pause refuses a misspelt name, which would leave the dataset flowing.
-func (c *call) pause(ctx context.Context, p publisher) error {
-	if !slices.Contains(c.viewOf(ctx, p).datasets(), c.Dataset) {
-		return notFound("dataset", c.Dataset)
-	}
-	return p.Pause(ctx, c.Dataset)
-}
-
+func (c *call) pause(ctx context.Context, p publisher) error  { return p.Pause(ctx, c.Dataset) }
 func (c *call) resume(ctx context.Context, p publisher) error { return p.Resume(ctx, c.Dataset) }
 func (c *call) retry(ctx context.Context, p publisher) error  { return p.Retry(ctx, c.Sink) }
 func (c *call) resync(ctx context.Context, p publisher) error { return p.Resync(ctx, c.Sink) }

@@ -11,6 +11,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/distribute"
 	"github.com/weir/weir/distribute/masterdata"
+	"github.com/weir/weir/distribute/reconcile"
 	"github.com/weir/weir/drivers/store"
 	"github.com/weir/weir/mapping"
 	"github.com/weir/weir/paging"
@@ -34,7 +35,7 @@ func TestASensitiveElementIsMaskedHoweverItsDatasetIsMade(t *testing.T) {
 		bindings  []subscribe.Binding
 	}{
 		"the host's own, under the table's name": {
-			mapper: mapping.Each(func(_ context.Context, change weir.Change) ([]weir.Record, error) {
+			mapper: mapping.Table("person").Each(func(_ context.Context, change weir.Change) ([]weir.Record, error) {
 				row := weir.MustSchema([]string{"id", "card"}, "id").Row(change.Row().Get("id"), change.Row().Get("id_no"))
 				return []weir.Record{{Dataset: "person", Row: row}}, nil
 			}),
@@ -98,4 +99,16 @@ func TestTheCursorOfAParentsSensitiveColumnIsMasked(t *testing.T) {
 	s.config.Sensitive = []string{"id_no"}
 	s.change()
 	require.Equal(t, "***", s.client().ask("overview", "").Get("publishers.0.polled.0.cursor").Str)
+}
+
+func TestADifferenceIsMaskedByTheTargetsKey(t *testing.T) {
+	t.Parallel()
+	s := newRegion(t)
+	cards := must(subscribe.NewTableApplier(subscribe.Config{Code: "cards", Logger: quiet, Target: s.open("CREATE TABLE holder (card TEXT PRIMARY KEY, who TEXT)"),
+		Bindings: []subscribe.Binding{{Dataset: "EMPLOYEE", Table: "holder", Key: []string{"card"}, Rules: []mapping.Rule{mapping.Column("card", "ID_CARD"), mapping.Column("who", "NAME")}}}}))
+	s.config.Reconcilers["cards"] = must(reconcile.NewReconciler(reconcile.Config{Publisher: s.first, Target: cards}))
+	c := s.client()
+	const missing = `differences.#(kind=="missing").key`
+	require.Equal(t, "***", c.ask("compare", `{"reconciler": "cards", "why": "a test"}`).Get(missing).Str)
+	require.Equal(t, identity, c.ask("report", `{"reconciler": "cards", "reveal": true, "why": "a test"}`).Get(missing).Str)
 }

@@ -42,17 +42,6 @@ type publisherView struct {
 	Error      string              `json:"error,omitempty"`
 }
 
-// datasets may repeat a name, and has "" once a change has reached none.
-func (p publisherView) datasets() (names []string) {
-	for _, fed := range p.Feeds {
-		names = append(names, fed...)
-	}
-	for _, counts := range p.Tables { // a host's own mapper names its datasets only by sending them
-		names = slices.AppendSeq(names, maps.Keys(counts.Datasets))
-	}
-	return names
-}
-
 type applierView struct {
 	Name       string             `json:"name"`
 	Datasets   []string           `json:"datasets"`

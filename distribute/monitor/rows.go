@@ -2,6 +2,7 @@ package monitor
 
 import (
 	"context"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -60,7 +61,12 @@ func (c *Console) browsable(applier *subscribe.TableApplier, publishers []publis
 		datasets = each(c.config.Standard.Datasets, func(d *mapping.Dataset) string { return d.Code })
 	}
 	for _, p := range publishers {
-		datasets = append(datasets, p.datasets()...)
+		for _, fed := range p.Feeds {
+			datasets = append(datasets, fed...)
+		}
+		for _, counts := range p.Tables { // a host's own mapper names its datasets only by sending them
+			datasets = slices.AppendSeq(datasets, maps.Keys(counts.Datasets))
+		}
 	}
 	slices.Sort(datasets)
 	return slices.DeleteFunc(slices.Compact(datasets), func(name string) bool { return name == "" })
