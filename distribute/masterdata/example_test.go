@@ -81,7 +81,6 @@ func Example() {
 	stopped := make(chan error)
 	go func() { stopped <- publisher.Run(ctx) }()
 	<-publisher.Ready()
-	check(source.RunNow(ctx))
 	check(publisher.Flush(ctx))
 	check(distributor.Flush(ctx))
 

@@ -62,7 +62,6 @@ func TestAnOrganisationFailsAndIsRedistributed(t *testing.T) {
 	r := organisationRig(t, dir, rc.URL).start()
 	change := func(statement string) {
 		testserver.Exec(t, db.DB, statement)
-		require.NoError(t, r.poller.RunNow(r.ctx))
 		require.NoError(t, r.publisher.Flush(r.ctx))
 	}
 	rows := func(query string) []string { return testserver.Rows(t, db.DB, query) }

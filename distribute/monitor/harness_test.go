@@ -160,7 +160,6 @@ func (s *site) change(statements ...string) {
 	testserver.Exec(s.t, s.source.DB, statements...)
 	ctx, cancel := context.WithTimeout(s.ctx, patience)
 	defer cancel()
-	require.NoError(s.t, s.poller.RunNow(ctx))
 	for _, p := range s.config.Publishers {
 		require.NoError(s.t, p.Flush(ctx))
 	}
