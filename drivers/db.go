@@ -67,3 +67,11 @@ type Catalog interface {
 	// Table describes one as it is now, with the columns and the key that its changes have.
 	Table(ctx context.Context, name string) (*Table, error)
 }
+
+// A LogCatalog is the [Catalog] of a log, which may leave columns out of the row before a change.
+// A mapper is checked against it, so that no delete comes without the columns of its record's key.
+type LogCatalog interface {
+	Catalog
+	// OldColumns returns the columns that the row before an update or a delete is sure to have, or nil for all.
+	OldColumns(ctx context.Context, table string) ([]string, error)
+}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/drivers"
-	"github.com/weir/weir/mapping/internal/probe"
+	"github.com/weir/weir/mapping/internal/fixture"
 )
 
 // A batch is one binding at work on one call of Map.
@@ -29,17 +29,20 @@ type item struct {
 }
 
 // mapOwn returns the outcomes of the changes that concern the binding, in any order.
-func (b *Binding) mapOwn(ctx context.Context, changes []weir.Change) ([]Outcome, error) {
-	st := b.state.Load()
-	r := newReading(ctx, st.catalog, changes)
-	if r.fixtures != nil {
-		for _, route := range b.routes {
-			route.declare(r.fixtures.Note)
+func (b *Binding) mapOwn(ctx context.Context, s survey) ([]Outcome, error) {
+	st, fixtures := b.state.Load(), fixture.From(ctx)
+	tables := make([]string, len(b.routes))
+	for i, route := range b.routes {
+		if tables[i] = route.table; fixtures != nil {
+			route.declare(fixtures.Note)
 		}
 	}
-	if !st.survey(changes) {
-		return nil, nil
-	}
+	st.forgetChanged(s)
+	return s.share(tables, func(changes []weir.Change) ([]Outcome, error) { return b.mapBatch(ctx, st, changes) })
+}
+
+func (b *Binding) mapBatch(ctx context.Context, st *state, changes []weir.Change) ([]Outcome, error) {
+	r := newReading(ctx, st.catalog, changes)
 	sites, err := st.sitesFor(ctx, r.fixtures, changes)
 	if err != nil {
 		return nil, err
@@ -57,26 +60,6 @@ func (b *Binding) mapOwn(ctx context.Context, changes []weir.Change) ([]Outcome,
 		}
 	}
 	return nil, asFatal(b.routes[0].name, err)
-}
-
-// survey reports whether any change is the binding's, and forgets look-ups whose base table changed.
-func (st *state) survey(changes []weir.Change) (concerned bool) {
-	var tables []string
-	for i := range changes {
-		if i == 0 || changes[i].Table != changes[i-1].Table {
-			tables = union(tables, []string{changes[i].Table})
-		}
-	}
-	for i, r := range st.binding.routes {
-		concerned = concerned || slices.Contains(tables, r.table)
-		for n := range r.fields {
-			base, ok := r.fields[n].finder.(BaseTable)
-			if ok && slices.ContainsFunc(tables, func(table string) bool { return probe.SameTable(table, base.Table) }) {
-				st.caches[i].forget(n)
-			}
-		}
-	}
-	return concerned
 }
 
 func (b *batch) conclude(index int, verdict Verdict, reason string) {

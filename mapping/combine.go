@@ -107,12 +107,16 @@ func (g *group) Map(ctx context.Context, changes []weir.Change) ([]Outcome, erro
 		return nil, err
 	}
 	var outcomes []Outcome
+	s := newSurvey(changes)
 	for _, mapper := range g.mappers {
 		var more []Outcome
 		var err error
-		if b, ok := mapper.(*Binding); ok {
-			more, err = b.mapOwn(ctx, changes)
-		} else {
+		switch m := mapper.(type) {
+		case *Binding:
+			more, err = m.mapOwn(ctx, s)
+		case *eachMapper:
+			more, err = s.share([]string{m.table}, func(own []weir.Change) ([]Outcome, error) { return mapOther(ctx, m, own) })
+		default:
 			more, err = mapOther(ctx, mapper, changes)
 		}
 		if err != nil {

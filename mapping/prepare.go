@@ -184,9 +184,7 @@ func zoneOf(now drivers.Clock) *time.Location {
 
 // checkImages refuses a source whose deletes would not say which record they are about.
 func (st *state) checkImages(ctx context.Context, s *site) error {
-	source, ok := st.catalog.(interface {
-		OldColumns(ctx context.Context, table string) ([]string, error)
-	})
+	source, ok := st.catalog.(drivers.LogCatalog)
 	if !ok || s.uncaptured {
 		return nil
 	}

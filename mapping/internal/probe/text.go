@@ -140,8 +140,11 @@ func (text Text) RowColumns(table string) []string {
 
 // SameTable reports whether two names differ at most by letter case and a schema that one leaves out.
 func SameTable(a, b string) bool {
-	a, b = "."+strings.ToLower(a), "."+strings.ToLower(b)
-	return strings.HasSuffix(a, b) || strings.HasSuffix(b, a)
+	if len(a) < len(b) {
+		a, b = b, a
+	}
+	prefix := len(a) - len(b)
+	return (prefix == 0 || a[prefix-1] == '.') && strings.EqualFold(a[prefix:], b)
 }
 
 // Divisors returns the operands on the right of each division. It returns none if the expression
