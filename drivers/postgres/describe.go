@@ -55,18 +55,23 @@ func findTable(ctx context.Context, s *drivers.Session, name string) (*catalogEn
 	var found []catalogEntry
 	var e catalogEntry
 	var rules, rowSecurity bool
-	err := eachRow(ctx, s, tableQuery, []any{name}, []any{&e.oid, &e.schema, &e.name, &e.kind, &rules, &rowSecurity, &e.Comment, &e.EstimatedRows}, func() {
-		e.SQL, e.IsView = qualify(e.schema, e.name), e.kind == "v" || e.kind == "m"
-		plain := (e.kind == "r" || e.kind == "p") && !rules
-		e.abilities = writeAbilities{copy: plain && !rowSecurity, onConflict: plain}
-		found = append(found, e)
-	})
-	if err != nil {
-		return nil, err
-	}
-	for _, spelled := range []string{name, strings.ToLower(name)} {
-		if i := slices.IndexFunc(found, func(e catalogEntry) bool { return e.name == spelled || e.schema+"."+e.name == spelled }); i >= 0 {
-			return &found[i], nil
+	targets := []any{&e.oid, &e.schema, &e.name, &e.kind, &rules, &rowSecurity, &e.Comment, &e.EstimatedRows}
+	const byIndex = ` AND c.relname = ANY (ARRAY[$1::text, lower($1::text), split_part($1::text, '.', 2), lower(split_part($1::text, '.', 2))]::name[])`
+	for _, query := range []string{tableQuery + byIndex, tableQuery} { // the second reads all of the catalogue
+		found = nil
+		err := eachRow(ctx, s, query, []any{name}, targets, func() {
+			e.SQL, e.IsView = qualify(e.schema, e.name), e.kind == "v" || e.kind == "m"
+			plain := (e.kind == "r" || e.kind == "p") && !rules
+			e.abilities = writeAbilities{copy: plain && !rowSecurity, onConflict: plain}
+			found = append(found, e)
+		})
+		if err != nil {
+			return nil, err
+		}
+		for _, spelled := range []string{name, strings.ToLower(name)} {
+			if i := slices.IndexFunc(found, func(e catalogEntry) bool { return e.name == spelled || e.schema+"."+e.name == spelled }); i >= 0 {
+				return &found[i], nil
+			}
 		}
 	}
 	switch len(found) {
@@ -79,15 +84,15 @@ func findTable(ctx context.Context, s *drivers.Session, name string) (*catalogEn
 	}
 }
 
-// baseType follows a.atttypid through its domains.
+// baseType follows a.atttypid through its domains. OFFSET 0 keeps the planner from scanning all types for each column.
 const baseType = `LATERAL (
 	WITH RECURSIVE chain (type, modifier, required, defaulted) AS (
 		SELECT a.atttypid, a.atttypmod, false, false
 		UNION ALL
 		SELECT d.typbasetype, d.typtypmod, required OR d.typnotnull, defaulted OR d.typdefaultbin IS NOT NULL
-		FROM chain JOIN pg_type d ON d.oid = chain.type AND d.typtype = 'd')
+		FROM chain, LATERAL (SELECT * FROM pg_type WHERE oid = chain.type AND typtype = 'd' OFFSET 0) d)
 	SELECT n.nspname::text, t.typname::text, modifier, required, defaulted
-	FROM chain JOIN pg_type t ON t.oid = chain.type AND t.typtype <> 'd' JOIN pg_namespace n ON n.oid = t.typnamespace) base`
+	FROM chain, LATERAL (SELECT * FROM pg_type WHERE oid = chain.type AND typtype <> 'd' OFFSET 0) t, pg_namespace n WHERE n.oid = t.typnamespace) base`
 
 const columnsQuery = `SELECT a.attname::text, base.nspname, base.typname, base.modifier, NOT (a.attnotnull OR base.required),
 	a.atthasdef OR base.defaulted OR a.attidentity <> '', a.attgenerated <> '', a.attidentity = 'a',
