@@ -104,6 +104,11 @@ func (w *writer) put(ctx context.Context, g *group) error {
 			unknown = append(unknown, n)
 		}
 	}
+	const fewRows = 100 // for which a second statement costs more than an upsert does over an insert
+	if len(upserts) > 0 && len(inserts) < fewRows && !t.spelled && !t.otherUnique && len(t.children) == 0 && !refersTo(t.table, t.table) &&
+		!slices.ContainsFunc(inserts, func(values []weir.Value) bool { return !t.covers(values) }) {
+		upserts, inserts = append(upserts, inserts...), nil
+	}
 	hinted := len(inserts) > 0
 	twins, err := w.find(ctx, t, unknown)
 	if err != nil {
