@@ -1,8 +1,6 @@
 package subscribe
 
 import (
-	"errors"
-	"fmt"
 	"log/slog"
 	"slices"
 	"strings"
@@ -12,6 +10,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/drivers"
+	"github.com/weir/weir/internal/mistake"
 	"github.com/weir/weir/mapping"
 )
 
@@ -109,37 +108,32 @@ const (
 )
 
 func (cfg *Config) check() error {
-	var mistakes []error
-	note := func(wrong bool, format string, args ...any) {
-		if wrong {
-			mistakes = append(mistakes, fmt.Errorf(format, args...))
-		}
-	}
-	note(cfg.Target == nil, "a Target is required")
-	note(cfg.Code == "" && len(cfg.Bindings) > 0, "a subscriber with Bindings needs a Code")
-	note(!isName(cfg.Code, maxCodeLength), "the Code must be at most %d printable characters", maxCodeLength)
-	note(cfg.MessageRetention < 0 || cfg.RejectRetention < 0, "MessageRetention and RejectRetention must not be negative")
+	var mistakes mistake.List
+	mistakes.If(cfg.Target == nil, "a Target is required")
+	mistakes.If(cfg.Code == "" && len(cfg.Bindings) > 0, "a subscriber with Bindings needs a Code")
+	mistakes.If(!isName(cfg.Code, maxCodeLength), "the Code must be at most %d printable characters", maxCodeLength)
+	mistakes.If(cfg.MessageRetention < 0 || cfg.RejectRetention < 0, "MessageRetention and RejectRetention must not be negative")
 	if cfg.Standard != nil {
-		mistakes = append(mistakes, cfg.Standard.Check())
+		mistakes.Add(cfg.Standard.Check())
 	}
 	for i, b := range cfg.Bindings {
-		note(cfg.Standard != nil && cfg.Standard.Dataset(b.Dataset) == nil, "the standard has no dataset %s", b.Dataset)
-		note(b.Dataset == "" || !isName(b.Dataset, maxNameLength), "binding %d needs a Dataset of at most %d printable characters", i+1, maxNameLength)
-		note(slices.ContainsFunc(cfg.Bindings[:i], func(other Binding) bool { return other.Dataset == b.Dataset }), "dataset %s is bound twice", b.Dataset)
+		mistakes.If(cfg.Standard != nil && cfg.Standard.Dataset(b.Dataset) == nil, "the standard has no dataset %s", b.Dataset)
+		mistakes.If(b.Dataset == "" || !isName(b.Dataset, maxNameLength), "binding %d needs a Dataset of at most %d printable characters", i+1, maxNameLength)
+		mistakes.If(slices.ContainsFunc(cfg.Bindings[:i], func(other Binding) bool { return other.Dataset == b.Dataset }), "dataset %s is bound twice", b.Dataset)
 		soft := b.SoftDelete
-		note(soft != SoftDelete{} && (soft.Column == "" || soft.Deleted.IsAbsent() || soft.Live.IsAbsent() || soft.Deleted == soft.Live),
+		mistakes.If(soft != SoftDelete{} && (soft.Column == "" || soft.Deleted.IsAbsent() || soft.Live.IsAbsent() || soft.Deleted == soft.Live),
 			"dataset %s: SoftDelete needs a Column, and different values for Deleted and Live", b.Dataset)
 		for n, subset := range b.Subsets {
-			note(subset.Name == "", "dataset %s: subset %d needs a Name", b.Dataset, n+1)
-			note(slices.ContainsFunc(b.Subsets[:n], func(other Subset) bool { return other.Name == subset.Name }),
+			mistakes.If(subset.Name == "", "dataset %s: subset %d needs a Name", b.Dataset, n+1)
+			mistakes.If(slices.ContainsFunc(b.Subsets[:n], func(other Subset) bool { return other.Name == subset.Name }),
 				"dataset %s: subset %s is bound twice", b.Dataset, subset.Name)
 		}
 		for n, extension := range b.Extensions {
 			err := extension.check()
-			note(err != nil, "dataset %s: extension %s: %w", b.Dataset, extension.label(n), err)
+			mistakes.If(err != nil, "dataset %s: extension %s: %w", b.Dataset, extension.label(n), err)
 		}
 	}
-	return errors.Join(mistakes...)
+	return mistakes.Err()
 }
 
 func isName(name string, maxLength int) bool {

@@ -3,7 +3,6 @@ package monitor
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -15,6 +14,7 @@ import (
 	"github.com/weir/weir/distribute/masterdata"
 	"github.com/weir/weir/distribute/reconcile"
 	"github.com/weir/weir/drivers/store"
+	"github.com/weir/weir/internal/mistake"
 	"github.com/weir/weir/mapping"
 	"github.com/weir/weir/subscribe"
 )
@@ -61,24 +61,19 @@ func NewConsole(config Config) (*Console, error) {
 	config.Hosts, config.Sensitive = slices.Clone(config.Hosts), slices.Clone(config.Sensitive)
 	c := &Console{config: config, operations: operations(), comparisons: map[string]*comparison{}}
 
-	var mistakes []error
-	require := func(holds bool, format string, args ...any) {
-		if !holds {
-			mistakes = append(mistakes, fmt.Errorf("monitor: "+format, args...))
-		}
-	}
+	var mistakes mistake.List
 	for i, p := range config.Publishers {
-		if require(p != nil, "publisher %d is nil", i); p != nil {
+		if mistakes.Unless(p != nil, "publisher %d is nil", i); p != nil {
 			code := codeOf(p)
-			require(!slices.ContainsFunc(c.publishers, func(p publisher) bool { return p.code == code }), "two publishers have the code %s", code)
+			mistakes.Unless(!slices.ContainsFunc(c.publishers, func(p publisher) bool { return p.code == code }), "two publishers have the code %s", code)
 			c.publishers = append(c.publishers, publisher{p, code})
 		}
 	}
 	for name, a := range sorted(config.Appliers) {
-		require(name != "" && a != nil, "applier %q needs a name and a value", name)
+		mistakes.Unless(name != "" && a != nil, "applier %q needs a name and a value", name)
 	}
 	for name, r := range sorted(config.Reconcilers) {
-		require(name != "" && r != nil, "reconciler %q needs a name and a value", name)
+		mistakes.Unless(name != "" && r != nil, "reconciler %q needs a name and a value", name)
 		c.comparisons[name] = &comparison{reconciler: r}
 	}
 	if config.Store != nil {
@@ -86,12 +81,12 @@ func NewConsole(config Config) (*Console, error) {
 	} else if len(c.publishers) > 0 {
 		c.trail = c.publishers[0]
 	}
-	require(len(config.Publishers)+len(config.Appliers)+len(config.Reconcilers) > 0 || config.Distributor != nil,
+	mistakes.Unless(len(config.Publishers)+len(config.Appliers)+len(config.Reconcilers) > 0 || config.Distributor != nil,
 		"there is nothing to show: set Publishers, Appliers, Reconcilers or Distributor")
-	require(config.Operator == nil || c.trail != nil, "actions are audited, so Operator needs a publisher or a Store")
-	require(config.Silence > 0, "Silence cannot be negative")
+	mistakes.Unless(config.Operator == nil || c.trail != nil, "actions are audited, so Operator needs a publisher or a Store")
+	mistakes.Unless(config.Silence > 0, "Silence cannot be negative")
 	if len(mistakes) > 0 {
-		return nil, errors.Join(mistakes...)
+		return nil, fmt.Errorf("monitor: %w", mistakes.Err())
 	}
 	return c, nil
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/weir/weir/capture"
 	"github.com/weir/weir/drivers"
 	"github.com/weir/weir/drivers/mysql/internal/binlog"
+	"github.com/weir/weir/internal/mistake"
 )
 
 // Config configures a [Capturer].
@@ -70,26 +71,11 @@ func NewCapturer(cfg Config) (*Capturer, error) {
 }
 
 func (cfg Config) check() error {
-	var mistakes []error
-	if len(cfg.Tables) == 0 {
-		mistakes = append(mistakes, errors.New("no Tables are listed"))
-	}
-	for i, table := range cfg.Tables {
-		if table == "" || slices.Contains(cfg.Tables[:i], table) {
-			mistakes = append(mistakes, fmt.Errorf("table %q is empty or listed twice", table))
-		}
-	}
-	for _, table := range slices.Sorted(maps.Keys(cfg.Keys)) {
-		if !slices.Contains(cfg.Tables, table) || len(cfg.Keys[table]) == 0 {
-			mistakes = append(mistakes, fmt.Errorf("the key of %q is empty, or the table is not among Tables", table))
-		}
-	}
+	mistakes := mistake.InTables(cfg.Tables, cfg.Keys)
 	for _, table := range cfg.Unrelated {
-		if !strings.Contains(table, ".") {
-			mistakes = append(mistakes, fmt.Errorf("the unrelated table %q is not like database.table or database.*", table))
-		}
+		mistakes.Unless(strings.Contains(table, "."), "the unrelated table %q is not like database.table or database.*", table)
 	}
-	return errors.Join(mistakes...)
+	return mistakes.Err()
 }
 
 // Close closes the connections that serve queries. Call it after Capture has returned.

@@ -1,11 +1,14 @@
 package mysql
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/weir/weir/capture"
 	"github.com/weir/weir/drivers"
@@ -96,7 +99,16 @@ func (in *inspection) checkSettings() {
 	if v["log_bin"] == "ON" && v["sync_binlog"] != "1" {
 		in.warn("run SET GLOBAL sync_binlog = 1", "sync_binlog is %s, so a power failure can take commits out of the log", v["sync_binlog"])
 	}
+	seconds, _ := strconv.ParseFloat(v["binlog_expire_logs_seconds"], 64) // a server has one of the two, or both
+	days, _ := strconv.ParseFloat(v["expire_logs_days"], 64)
+	if kept := time.Duration(cmp.Or(seconds, days*24*60*60)) * time.Second; kept > 0 && kept < shortRetention {
+		in.warn("raise binlog_expire_logs_seconds, or expire_logs_days on an older server",
+			"the binary log is kept for only %v, so a longer outage leaves a gap", kept)
+	}
 }
+
+// shortRetention would not outlast a weekend's outage.
+const shortRetention = 72 * time.Hour
 
 func (in *inspection) checkTable(ctx context.Context, s *drivers.Session, name string) error {
 	found, err := findTable(ctx, s, name)

@@ -14,7 +14,8 @@ import (
 	"github.com/weir/weir/drivers"
 )
 
-// Open returns a pool of its own for mysql://user:password@host:port/database. It does not connect yet.
+// Open returns a pool of at most eight connections to mysql://user:password@host:port/database.
+// It does not connect yet.
 //
 // The URL's parameters are tls (true, skip-verify or false), ssl-ca, ssl-cert and ssl-key
 // (paths of PEM files, which imply tls=true), socket (the path of a Unix socket), timeout
@@ -35,7 +36,9 @@ func open(cfg *address) (*drivers.DB, error) {
 	}
 	d := &dialect{prepared: true, latin1: cfg.latin1}
 	pool := sql.OpenDB(connector{plain, d})
-	pool.SetMaxIdleConns(8)
+	const maxConnections = 8
+	pool.SetMaxOpenConns(maxConnections)
+	pool.SetMaxIdleConns(maxConnections)
 	pool.SetConnMaxIdleTime(time.Minute) // before a firewall forgets the connection
 	return &drivers.DB{DB: pool, Dialect: d}, nil
 }

@@ -47,7 +47,8 @@ func (c *Capturer) readSource(ctx context.Context) (*source, error) {
 	})
 	if err == nil {
 		src.variables, err = c.queryPairs(ctx, `SHOW GLOBAL VARIABLES WHERE Variable_name IN ('log_bin', 'binlog_format', 'binlog_row_image',
-			'binlog_row_value_options', 'gtid_mode', 'server_id', 'server_uuid', 'log_slave_updates', 'sync_binlog')`)
+			'binlog_row_value_options', 'gtid_mode', 'server_id', 'server_uuid', 'log_slave_updates', 'sync_binlog',
+			'binlog_expire_logs_seconds', 'expire_logs_days')`)
 	}
 	return src, err
 }

@@ -90,7 +90,7 @@ func TestEveryProblemIsReportedAtOnce(t *testing.T) {
 	}
 
 	_, err = mysql.NewCapturer(mysql.Config{URL: "x", Keys: map[string][]string{"t": nil}, Unrelated: []string{"t"}})
-	for _, phrase := range []string{"URL", "no Tables", "key of", "unrelated"} {
+	for _, phrase := range []string{"URL", "no table", "key of", "unrelated"} {
 		assert.ErrorContains(t, err, phrase)
 	}
 }
@@ -265,4 +265,15 @@ func checkSettleWaits(w *watch) {
 	require.Len(w.t, read(w.t, table, drivers.Query{}), 2)
 	require.NoError(w.t, <-committed)
 	w.expect("insert t {id: 2}")
+}
+
+func TestAShortLogRetentionIsWarnedOf(t *testing.T) {
+	onBoth(t, func(t *testing.T, s *site) {
+		s.exec("CREATE TABLE t (id INT PRIMARY KEY)")
+		cfg := mysql.Config{URL: s.URL, Tables: []string{"t"}}
+		assert.NotContains(t, fmt.Sprint(s.check(cfg)), "is kept for only")
+		s.exec("SET GLOBAL binlog_expire_logs_seconds = 86400")
+		defer s.exec("SET GLOBAL binlog_expire_logs_seconds = DEFAULT")
+		assert.Contains(t, fmt.Sprint(s.check(cfg)), "is kept for only 24h")
+	})
 }

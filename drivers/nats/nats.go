@@ -21,6 +21,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/mistake"
 )
 
 // requestTimeout is how long a server may be silent before a request is made again.
@@ -42,23 +43,19 @@ type Config struct {
 func validName(name string) bool { return regexp.MustCompile(`^[\w-]{1,64}$`).MatchString(name) }
 
 func (c Config) check() error {
-	var mistakes []error
+	var mistakes mistake.List
 	for server := range strings.SplitSeq(c.URL, ",") {
 		if server = strings.TrimSpace(server); !strings.Contains(server, "://") {
 			server = "nats://" + server
 		}
 		if parsed, err := url.Parse(server); err != nil || parsed.Hostname() == "" { // err would quote a password
-			mistakes = append(mistakes, errors.New("URL needs servers as nats://host:port, separated by commas"))
+			mistakes.Add(errors.New("URL needs servers as nats://host:port, separated by commas"))
 			break
 		}
 	}
-	if c.Stream != "" && !validName(c.Stream) {
-		mistakes = append(mistakes, errors.New(`the name in Stream may have only letters, digits, "_" and "-"`))
-	}
-	if c.Replicas < 0 || c.Replicas > 5 || c.MaxAge < 0 {
-		mistakes = append(mistakes, errors.New("there may be at most 5 Replicas, and neither they nor MaxAge may be negative"))
-	}
-	return errors.Join(mistakes...)
+	mistakes.If(c.Stream != "" && !validName(c.Stream), `the name in Stream may have only letters, digits, "_" and "-"`)
+	mistakes.If(c.Replicas < 0 || c.Replicas > 5 || c.MaxAge < 0, "there may be at most 5 Replicas, and neither they nor MaxAge may be negative")
+	return mistakes.Err()
 }
 
 func (c Config) stream() string { return cmp.Or(c.Stream, "WEIR") }

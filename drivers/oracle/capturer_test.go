@@ -255,7 +255,7 @@ func TestStoredForms(t *testing.T) {
 
 func TestConfigMistakesComeAtOnceAndHideThePassword(t *testing.T) {
 	_, err := oracle.NewCapturer(oracle.Config{URL: "oracle://his:se#cret@127.0.0.1/orcl", Name: "A_NAME_TOO_LONG_1", ChangeSet: "X", Skip: []string{"x"}, Keys: map[string][]string{"t": nil}})
-	for _, mistake := range []string{"percent-encoded", "at least one table", "the Name", "only the method ChangeTables", "not in Tables", "not an SCN"} {
+	for _, mistake := range []string{"percent-encoded", "no table is listed", "the Name", "only the method ChangeTables", "not in Tables", "not an SCN"} {
 		require.ErrorContains(t, err, mistake)
 	}
 	for _, address := range []string{"oracle://his:se/cret@127.0.0.1/orcl", "oracle://his:se%cret@127.0.0.1/orcl", "his/secret@orcl",

@@ -1,15 +1,14 @@
 package oracle
 
 import (
-	"errors"
 	"fmt"
 	"log/slog"
 	"regexp"
-	"slices"
 	"time"
 
 	"github.com/weir/weir/drivers"
 	"github.com/weir/weir/drivers/oracle/internal/dialect"
+	"github.com/weir/weir/internal/mistake"
 )
 
 // A Method is a way to read Oracle's changes.
@@ -67,44 +66,30 @@ var (
 )
 
 func (c Config) check() error {
-	var mistakes []error
-	refuse := func(wrong bool, format string, args ...any) {
-		if wrong {
-			mistakes = append(mistakes, fmt.Errorf(format, args...))
-		}
-	}
-	refuse((c.URL == "") == (c.DB == nil), "set either URL or DB")
-	refuse(c.RootURL != "" && c.Root != nil, "set at most one of RootURL and Root")
+	mistakes := mistake.InTables(c.Tables, c.Keys)
+	mistakes.If((c.URL == "") == (c.DB == nil), "set either URL or DB")
+	mistakes.If(c.RootURL != "" && c.Root != nil, "set at most one of RootURL and Root")
 	for _, address := range []string{c.URL, c.RootURL} {
 		_, _, err := parseURL(address)
-		refuse(address != "" && err != nil, "%w", err)
+		mistakes.If(address != "" && err != nil, "%w", err)
 	}
 	for _, db := range []*drivers.DB{c.DB, c.Root} {
 		if db != nil {
 			_, isOracle := db.Dialect.(*dialect.Dialect)
-			refuse(!isOracle, "a pool must come from oracle.Open or oracle.Wrap")
+			mistakes.If(!isOracle, "a pool must come from oracle.Open or oracle.Wrap")
 		}
 	}
-	refuse(c.Method < LogMiner || c.Method > Streams, "there is no method %d", c.Method)
-	refuse(c.Method != LogMiner && (c.RootURL != "" || c.Root != nil), "only the method LogMiner uses a root")
-	refuse(c.Method != ChangeTables && c.ChangeSet != "", "only the method ChangeTables uses a ChangeSet")
-	refuse(len(c.Tables) == 0, "list at least one table")
-	for i, name := range c.Tables {
-		refuse(name == "", "a table's name is empty")
-		refuse(slices.Index(c.Tables, name) < i, "table %s is listed twice", name)
-	}
-	for name, key := range c.Keys {
-		refuse(!slices.Contains(c.Tables, name), "a key is declared for %s, which is not in Tables", name)
-		refuse(len(key) == 0, "the declared key of %s is empty", name)
-	}
+	mistakes.If(c.Method < LogMiner || c.Method > Streams, "there is no method %d", c.Method)
+	mistakes.If(c.Method != LogMiner && (c.RootURL != "" || c.Root != nil), "only the method LogMiner uses a root")
+	mistakes.If(c.Method != ChangeTables && c.ChangeSet != "", "only the method ChangeTables uses a ChangeSet")
 	for _, scn := range c.Skip {
-		refuse(!validSCN.MatchString(scn), "Skip has %q, which is not an SCN", scn)
+		mistakes.If(!validSCN.MatchString(scn), "Skip has %q, which is not an SCN", scn)
 	}
-	refuse(!validName.MatchString(c.Name), "the Name must be a letter, and then up to 15 letters, digits and underscores")
-	refuse(!validChangeSet.MatchString(c.ChangeSet), "the ChangeSet must be an unquoted name of up to 30 characters")
-	refuse(c.Interval < 0 || c.SpoolMemory < 0, "neither Interval nor SpoolMemory may be negative")
+	mistakes.If(!validName.MatchString(c.Name), "the Name must be a letter, and then up to 15 letters, digits and underscores")
+	mistakes.If(!validChangeSet.MatchString(c.ChangeSet), "the ChangeSet must be an unquoted name of up to 30 characters")
+	mistakes.If(c.Interval < 0 || c.SpoolMemory < 0, "neither Interval nor SpoolMemory may be negative")
 	if mistakes != nil {
-		return fmt.Errorf("oracle: invalid config: %w", errors.Join(mistakes...))
+		return fmt.Errorf("oracle: invalid config: %w", mistakes.Err())
 	}
 	return nil
 }

@@ -17,13 +17,7 @@ import (
 
 	"github.com/weir/weir/capture"
 	"github.com/weir/weir/drivers"
-)
-
-// The defaults of a [Config].
-const (
-	DefaultHeartbeat   = 2 * time.Second
-	DefaultTimeout     = 2 * time.Minute
-	DefaultWarnBacklog = 1 << 30
+	"github.com/weir/weir/internal/mistake"
 )
 
 // Config configures a [Capturer].
@@ -48,12 +42,12 @@ type Config struct {
 	// Publication, if set, names a publication that a DBA keeps. Weir then never creates or alters one.
 	Publication string
 	// Heartbeat is how often an idle capturer reports, moves its slot on and looks for tables
-	// that have left the publication. The default is [DefaultHeartbeat].
+	// that have left the publication. The default is 2 s.
 	Heartbeat time.Duration
-	// Timeout is how long the server may be silent before it counts as gone. The default is [DefaultTimeout].
+	// Timeout is how long the server may be silent before it counts as gone. The default is 2 minutes.
 	Timeout time.Duration
 	// WarnBacklog is how many bytes of log the slot may hold back on the server's disk before
-	// a warning. The default is [DefaultWarnBacklog].
+	// a warning. The default is 1 GiB.
 	WarnBacklog int64
 	// Logger defaults to slog.Default().
 	Logger *slog.Logger
@@ -82,9 +76,9 @@ var notInSlotName = regexp.MustCompile(`[^a-z0-9_]+`)
 // NewCapturer checks a configuration and connects to nothing. The caller closes the capturer.
 func NewCapturer(config Config) (*Capturer, error) {
 	config.Tables, config.Keys = slices.Clone(config.Tables), maps.Clone(config.Keys)
-	config.Heartbeat = cmp.Or(config.Heartbeat, DefaultHeartbeat)
-	config.Timeout = cmp.Or(config.Timeout, DefaultTimeout)
-	config.WarnBacklog = cmp.Or(config.WarnBacklog, DefaultWarnBacklog)
+	config.Heartbeat = cmp.Or(config.Heartbeat, 2*time.Second)
+	config.Timeout = cmp.Or(config.Timeout, 2*time.Minute)
+	config.WarnBacklog = cmp.Or(config.WarnBacklog, 1<<30)
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	server, err := parseURL(config.URL)
 	if err = errors.Join(err, config.validate()); err != nil {
@@ -100,32 +94,18 @@ func NewCapturer(config Config) (*Capturer, error) {
 }
 
 func (config Config) validate() error {
-	var mistakes []error
-	check := func(ok bool, format string, args ...any) {
-		if !ok {
-			mistakes = append(mistakes, fmt.Errorf(format, args...))
-		}
-	}
-	check(config.URL != "", "the URL is required")
-	check(config.Name != "" || config.Slot != "" && config.Publication != "", "a Name is required, so that no two readers share a slot")
-	check(len(config.Tables) > 0, "no table is listed")
-	for i, table := range config.Tables {
-		check(table != "", "a table's name is empty")
-		check(slices.Index(config.Tables, table) == i, "table %s is listed twice", table)
-	}
-	for _, table := range slices.Sorted(maps.Keys(config.Keys)) {
-		check(slices.Contains(config.Tables, table), "Keys names %s, which is not in Tables", table)
-		check(len(config.Keys[table]) > 0, "the key of %s has no columns", table)
-	}
-	check(len(config.Slot) <= maxIdentifier && !notInSlotName.MatchString(config.Slot), "a Slot is at most 63 of the characters a-z, 0-9 and _")
-	check(len(config.Publication) <= maxIdentifier, "a Publication is at most 63 bytes")
-	check(config.Heartbeat > 0 && config.Timeout >= 4*config.Heartbeat, "the Heartbeat must be positive, and at most a quarter of the Timeout")
-	check(config.WarnBacklog > 0, "WarnBacklog is negative")
+	mistakes := mistake.InTables(config.Tables, config.Keys)
+	mistakes.Unless(config.URL != "", "the URL is required")
+	mistakes.Unless(config.Name != "" || config.Slot != "" && config.Publication != "", "a Name is required, so that no two readers share a slot")
+	mistakes.Unless(len(config.Slot) <= maxIdentifier && !notInSlotName.MatchString(config.Slot), "a Slot is at most 63 of the characters a-z, 0-9 and _")
+	mistakes.Unless(len(config.Publication) <= maxIdentifier, "a Publication is at most 63 bytes")
+	mistakes.Unless(config.Heartbeat > 0 && config.Timeout >= 4*config.Heartbeat, "the Heartbeat must be positive, and at most a quarter of the Timeout")
+	mistakes.Unless(config.WarnBacklog > 0, "WarnBacklog is negative")
 	if config.DB != nil {
 		_, ours := config.DB.Dialect.(*dialect)
-		check(ours, "the DB must come from this package's Open or Wrap")
+		mistakes.Unless(ours, "the DB must come from this package's Open or Wrap")
 	}
-	return errors.Join(mistakes...)
+	return mistakes.Err()
 }
 
 // derivedName depends on the database too, because all databases of a server share the slots' names.

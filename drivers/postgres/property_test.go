@@ -17,9 +17,9 @@ import (
 	"github.com/weir/weir/drivers/drivertest"
 )
 
-// WEIR_SEEDS says how many random lives of some tables to try.
+// WEIR_TEST_SEEDS says how many random lives of some tables to try.
 func TestRandomHistories(t *testing.T) {
-	seeds, err := strconv.Atoi(os.Getenv("WEIR_SEEDS"))
+	seeds, err := strconv.Atoi(os.Getenv("WEIR_TEST_SEEDS"))
 	if err != nil {
 		seeds = 2
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/weir/weir/capture"
 	"github.com/weir/weir/drivers"
+	"github.com/weir/weir/internal/mistake"
 )
 
 // Config configures a [Capturer].
@@ -73,25 +74,11 @@ func NewCapturer(config Config) (*Capturer, error) {
 }
 
 func (config Config) validate() error {
-	var mistakes []error
-	check := func(ok bool, format string, args ...any) {
-		if !ok {
-			mistakes = append(mistakes, fmt.Errorf(format, args...))
-		}
-	}
-	check((config.URL == "") != (config.DB == nil), "exactly one of URL and DB is required")
-	check(config.DB == nil || config.DB.Dialect == drivers.Dialect(dialect{}), "the DB must come from this package's Open or Wrap")
-	check(len(config.Tables) > 0, "no table is listed")
-	for i, table := range config.Tables {
-		check(table != "", "a table's name is empty")
-		check(slices.Index(config.Tables, table) == i, "table %s is listed twice", table)
-	}
-	for _, table := range slices.Sorted(maps.Keys(config.Keys)) {
-		check(slices.Contains(config.Tables, table), "Keys names %s, which is not in Tables", table)
-		check(len(config.Keys[table]) > 0, "the key of %s has no columns", table)
-	}
-	check(min(config.Interval, config.StallLimit, config.Timeout) > 0, "Interval, StallLimit and Timeout may not be negative")
-	return errors.Join(mistakes...)
+	mistakes := mistake.InTables(config.Tables, config.Keys)
+	mistakes.Unless((config.URL == "") != (config.DB == nil), "exactly one of URL and DB is required")
+	mistakes.Unless(config.DB == nil || config.DB.Dialect == drivers.Dialect(dialect{}), "the DB must come from this package's Open or Wrap")
+	mistakes.Unless(min(config.Interval, config.StallLimit, config.Timeout) > 0, "Interval, StallLimit and Timeout may not be negative")
+	return mistakes.Err()
 }
 
 // Close closes the capturer's own pool.

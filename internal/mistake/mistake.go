@@ -1,0 +1,48 @@
+// Package mistake gathers all that is wrong with a configuration, so that it is reported at once.
+package mistake
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+)
+
+// A List is the mistakes found so far. The zero List is empty.
+type List []error
+
+// Add notes err, unless it is nil.
+func (l *List) Add(err error) {
+	if err != nil {
+		*l = append(*l, err)
+	}
+}
+
+// If notes a mistake if wrong is true.
+func (l *List) If(wrong bool, format string, args ...any) {
+	if wrong {
+		l.Add(fmt.Errorf(format, args...))
+	}
+}
+
+// Unless notes a mistake if holds is false.
+func (l *List) Unless(holds bool, format string, args ...any) { l.If(!holds, format, args...) }
+
+// Err joins the mistakes. It is nil if there are none.
+func (l *List) Err() error { return errors.Join(*l...) }
+
+// InTables returns what is wrong with a capturer's Tables and Keys.
+func InTables(tables []string, keys map[string][]string) (l List) {
+	l.If(len(tables) == 0, "no table is listed")
+	listed := map[string]bool{}
+	for _, table := range tables {
+		l.If(table == "", "a table's name is empty")
+		l.If(listed[table], "table %s is listed twice", table)
+		listed[table] = true
+	}
+	for _, table := range slices.Sorted(maps.Keys(keys)) {
+		l.Unless(listed[table], "Keys names %s, which is not in Tables", table)
+		l.If(len(keys[table]) == 0, "the key of %s has no columns", table)
+	}
+	return l
+}
