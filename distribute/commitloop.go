@@ -57,10 +57,7 @@ func (t *term) commitLoop(ctx context.Context) error {
 		case <-ctx.Done():
 			return nil
 		case e := <-t.intake.queue:
-			var entries []*entry
-			if entries, err = t.gather(ctx, e); err == nil {
-				err = t.commitEntries(ctx, entries)
-			}
+			err = t.commitQueued(ctx, e)
 		case s := <-t.steps:
 			err = t.commitStep(ctx, s)
 		case <-t.nudge:
@@ -87,17 +84,40 @@ func (t *term) commitStep(ctx context.Context, s step) error {
 	return err
 }
 
+// commitQueued commits first and what follows it. Where that is more than a page, the entries that would
+// leave the last page part empty go with the next commit, since a target pays for each table of each page.
+func (t *term) commitQueued(ctx context.Context, first *entry) error {
+	for rest := []*entry{first}; len(rest) > 0; {
+		entries, awaited, err := t.gather(ctx, rest)
+		if err != nil {
+			return err
+		}
+		cut := len(entries)
+		for i, filled := 0, 0; i < len(entries) && !awaited; i++ {
+			if filled += entries[i].rows(); filled > t.config.PageRecords && filled > entries[i].rows() {
+				cut, filled = i, entries[i].rows()
+			}
+		}
+		rest = slices.Clone(entries[cut:])
+		if err := t.commitEntries(ctx, entries[:cut]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // gather takes all that is queued. It waits a little for more only when that delays no one, and
 // runs the steps that come meanwhile.
-func (t *term) gather(ctx context.Context, first *entry) (entries []*entry, err error) {
+func (t *term) gather(ctx context.Context, first []*entry) (entries []*entry, awaited bool, err error) {
 	var size int64
 	var rows int
-	var awaited bool
 	add := func(e *entry) {
-		entries, size, rows = append(entries, e), size+e.size, rows+len(e.Changes)+len(e.Records)
+		entries, size, rows = append(entries, e), size+e.size, rows+e.rows()
 		awaited = awaited || e.urgent || len(e.Edits)+len(e.state) > 0 || e.Durable != nil && e.Checkpoint == nil
 	}
-	add(first)
+	for _, e := range first {
+		add(e)
+	}
 	for began := time.Now(); ; {
 		queue := t.intake.queue
 		if size >= commitSize {
@@ -112,7 +132,7 @@ func (t *term) gather(ctx context.Context, first *entry) (entries []*entry, err 
 			return linger == 0
 		})
 		if sinksMoved == nil {
-			return entries, nil
+			return entries, awaited, nil
 		}
 		select {
 		case e := <-queue:
@@ -120,12 +140,12 @@ func (t *term) gather(ctx context.Context, first *entry) (entries []*entry, err 
 		case <-sinksMoved:
 		case s := <-t.steps:
 			if err := t.commitStep(ctx, s); err != nil {
-				return nil, err
+				return nil, false, err
 			}
 		case <-time.After(linger - time.Since(began)):
-			return entries, nil
+			return entries, awaited, nil
 		case <-ctx.Done():
-			return entries, nil
+			return entries, awaited, nil
 		}
 	}
 }
@@ -140,50 +160,62 @@ func (t *term) linger(rows int, due bool) time.Duration {
 		// Running ahead of every sink would only have the pages read back from the store. A sink
 		// that is slower still is soon left behind.
 		return maxLinger
-	case due || rows > 0 && t.someSinkIsIdle():
+	case due:
 		return 0
 	case rows == 0:
 		return idleLinger
-	default:
-		return min(busyLinger*time.Duration(max(behind, 1)), maxLinger)
+	}
+	linger := busyLinger * time.Duration(behind)
+	for _, d := range t.sinks {
+		// A page costs a sink about the same however small it is, so pages that came faster than
+		// it takes them would leave it ever further behind.
+		if d.status.State == StateRunning && !d.cursor.Detached {
+			linger = max(linger, d.lastTook*time.Duration(min(t.head.Page-min(d.cursor.Page, t.head.Page), 2)))
+		}
+	}
+	return min(linger, maxLinger)
+}
+
+// draftOf maps entries, again and again while the mapper's error is transient. Meanwhile it runs steps,
+// such as the Reload that mends it. It returns the mapper's fatal error as fault.
+func (t *term) draftOf(ctx context.Context, entries []*entry) (d *draft, fault, err error) {
+	for pacer := new(retry.Pacer); ; {
+		d = t.newDraft()
+		if fault = d.addEntries(ctx, entries); fault != nil && ctx.Err() != nil {
+			return nil, nil, ctx.Err()
+		} else if fault == nil || weir.IsFatal(fault) {
+			return d, fault, nil
+		}
+		t.shared.update(func() { t.source.LastError = fault.Error() })
+		t.log.Warn("mapping failed; retrying", "error", fault)
+		select {
+		case <-time.After(pacer.Next()):
+		case <-ctx.Done():
+			return nil, nil, ctx.Err()
+		case s := <-t.steps:
+			if err := t.commitStep(ctx, s); err != nil {
+				return nil, nil, err
+			}
+		}
 	}
 }
 
 // commitEntries stores entries. If the mapper stops the stream, those before the fault are still stored.
 func (t *term) commitEntries(ctx context.Context, entries []*entry) error {
-	d := t.newDraft()
-	err := d.addEntries(ctx, entries)
-	for pacer := new(retry.Pacer); err != nil && !weir.IsFatal(err) && ctx.Err() == nil; err = d.addEntries(ctx, entries) {
-		t.shared.update(func() { t.source.LastError = err.Error() })
-		t.log.Warn("mapping failed; retrying", "error", err)
-		select {
-		case <-time.After(pacer.Next()):
-		case <-ctx.Done():
-			return ctx.Err()
-		case s := <-t.steps: // such as the Reload that mends it
-			if err := t.commitStep(ctx, s); err != nil {
-				return err
-			}
-		}
-		d = t.newDraft()
-	}
-	if err != nil && ctx.Err() != nil {
-		return ctx.Err()
-	}
-	if weir.IsFatal(err) && len(entries) > 1 {
-		if err = t.commitEntries(ctx, entries[:len(entries)/2]); err == nil {
-			err = t.commitEntries(ctx, entries[len(entries)/2:])
-		}
+	d, fault, err := t.draftOf(ctx, entries)
+	switch {
+	case err != nil:
 		return err
+	case fault != nil && len(entries) > 1:
+		if err := t.commitEntries(ctx, entries[:len(entries)/2]); err != nil {
+			return err
+		}
+		return t.commitEntries(ctx, entries[len(entries)/2:])
+	case fault != nil:
+		t.setSource(StateFailed, fault)
+		return t.deliverLast(ctx, fault)
 	}
-	if weir.IsFatal(err) {
-		t.setSource(StateFailed, err)
-		return t.deliverLast(ctx, err)
-	}
-	if err == nil {
-		err = t.commit(ctx, d)
-	}
-	if err != nil {
+	if err := t.commit(ctx, d); err != nil {
 		return err
 	}
 	var size int64

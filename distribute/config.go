@@ -2,8 +2,6 @@ package distribute
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"log/slog"
 	"maps"
 	"regexp"
@@ -13,6 +11,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/capture"
 	"github.com/weir/weir/drivers/store"
+	"github.com/weir/weir/internal/mistake"
 	"github.com/weir/weir/mapping"
 )
 
@@ -53,6 +52,9 @@ type Config struct {
 	RetentionSize int64
 	// RejectRetention discards rejects that have not changed for so long. Zero keeps them.
 	RejectRetention time.Duration
+	// Timeout bounds one call of the mapper, with its queries, and one page's sending, at 10 minutes by
+	// default. What takes longer is cancelled and tried again.
+	Timeout time.Duration
 	// Lease is how long a standby waits for a silent publisher of a shared store, 15 s by default.
 	Lease time.Duration
 	// Logger is [slog.Default] by default.
@@ -69,33 +71,29 @@ func (c Config) withDefaults() Config {
 	c.MaxBacklog = cmp.Or(c.MaxBacklog, 10<<30)
 	c.Retention = cmp.Or(c.Retention, 7*24*time.Hour)
 	c.RetentionSize = cmp.Or(c.RetentionSize, 1<<30)
+	c.Timeout = cmp.Or(c.Timeout, 10*time.Minute)
 	c.Lease = cmp.Or(c.Lease, 15*time.Second)
 	c.Logger = cmp.Or(c.Logger, slog.Default()).With("publisher", c.Code)
 	return c
 }
 
 func (c Config) check() error {
-	var mistakes []error
-	require := func(holds bool, format string, args ...any) {
-		if !holds {
-			mistakes = append(mistakes, fmt.Errorf(format, args...))
-		}
-	}
+	var mistakes mistake.List
 	name := regexp.MustCompile(`^[\pL\pN_.-]{1,64}$`)
 	const maxPageSize = 8 << 20
-	require(name.MatchString(c.Code), `Code needs 1 to 64 letters, digits, "_", "." or "-"`)
-	require(c.Source != nil, "Source is missing")
-	require(c.Store != nil, "Store is missing")
-	require(len(c.Sinks) > 0, "Sinks is empty")
+	mistakes.Unless(name.MatchString(c.Code), `Code needs 1 to 64 letters, digits, "_", "." or "-"`)
+	mistakes.Unless(c.Source != nil, "Source is missing")
+	mistakes.Unless(c.Store != nil, "Store is missing")
+	mistakes.Unless(len(c.Sinks) > 0, "Sinks is empty")
 	for _, sink := range slices.Sorted(maps.Keys(c.Sinks)) {
-		require(name.MatchString(sink), `sink %q needs a name of 1 to 64 letters, digits, "_", "." or "-"`, sink)
-		require(c.Sinks[sink] != nil, "sink %q is nil", sink)
+		mistakes.Unless(name.MatchString(sink), `sink %q needs a name of 1 to 64 letters, digits, "_", "." or "-"`, sink)
+		mistakes.Unless(c.Sinks[sink] != nil, "sink %q is nil", sink)
 	}
 	_, rereads := c.Source.(capture.Rereader)
-	require(rereads || !c.Backfill, "Backfill needs a Source that is a capture.Rereader")
-	require(c.PageRecords > 0 && c.PageRecords <= weir.MaxPageRecords, "PageRecords must be from 1 to %d", weir.MaxPageRecords)
-	require(c.PageSize > 0 && c.PageSize <= maxPageSize, "PageSize must be from 1 to %d", maxPageSize)
-	require(min(int64(c.BackfillRate), c.MaxBacklog, c.RetentionSize, int64(c.Retention), int64(c.RejectRetention), int64(c.Lease)) >= 0,
+	mistakes.Unless(rereads || !c.Backfill, "Backfill needs a Source that is a capture.Rereader")
+	mistakes.Unless(c.PageRecords > 0 && c.PageRecords <= weir.MaxPageRecords, "PageRecords must be from 1 to %d", weir.MaxPageRecords)
+	mistakes.Unless(c.PageSize > 0 && c.PageSize <= maxPageSize, "PageSize must be from 1 to %d", maxPageSize)
+	mistakes.Unless(min(int64(c.BackfillRate), c.MaxBacklog, c.RetentionSize, int64(c.Retention), int64(c.RejectRetention), int64(c.Timeout), int64(c.Lease)) >= 0,
 		"no rate, size or duration may be negative")
-	return errors.Join(mistakes...)
+	return mistakes.Err()
 }

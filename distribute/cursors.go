@@ -107,16 +107,6 @@ func (t *term) weighBacklog() {
 	}
 }
 
-// someSinkIsIdle needs the guard.
-func (t *term) someSinkIsIdle() bool {
-	busy := func(d *delivery) bool { return !d.cursor.Detached && d.cursor.Page < t.head.Page }
-	swamped := func(d *delivery) bool {
-		return busy(d) && d.status.State == StateRunning && t.head.Page-d.cursor.Page > 2
-	}
-	// Small pages would leave a slower sink ever further behind.
-	return !slices.ContainsFunc(t.sinks, swamped) && slices.ContainsFunc(t.sinks, func(d *delivery) bool { return !busy(d) })
-}
-
 // watchSinks ends the term when no sink is left working.
 func (t *term) watchSinks(ctx context.Context) error {
 	var failures []error

@@ -1,6 +1,7 @@
 package distribute
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,12 +22,13 @@ type delivery struct {
 	book  *ledger.Book
 	pages pageReader
 
-	cursor  cursor
-	stored  cursor // as far as the store knows
-	moves   int    // of the cursor by anything but a delivery; a send that overlaps one does not count
-	sends   []ledger.Send
-	status  SinkStatus
-	failure error
+	cursor   cursor
+	stored   cursor // as far as the store knows
+	moves    int    // of the cursor by anything but a delivery; a send that overlaps one does not count
+	sends    []ledger.Send
+	lastTook time.Duration // to send a page
+	status   SinkStatus
+	failure  error
 }
 
 func (d *delivery) run(ctx context.Context) error {
@@ -87,7 +89,7 @@ func (d *delivery) sendNext(ctx context.Context, from cursor, moves int) error {
 		return err
 	}
 	page.Resync = from.Resync
-	receipt, err := sendSafely(ctx, d.sink, page)
+	receipt, err := d.sendSafely(ctx, page)
 	if gap, ok := errors.AsType[*weir.GapError](err); ok {
 		return d.rewind(ctx, gap, page.Number, moves)
 	}
@@ -117,9 +119,16 @@ func (d *delivery) sendNext(ctx context.Context, from cursor, moves int) error {
 	return err
 }
 
-func sendSafely(ctx context.Context, sink Sink, page weir.Page) (receipt weir.Receipt, err error) {
+func (d *delivery) sendSafely(ctx context.Context, page weir.Page) (receipt weir.Receipt, err error) {
 	defer catchPanic("the sink", &err)
-	return sink.Send(ctx, page)
+	ctx, cancel := d.term.timeLimit(ctx, "the sink")
+	defer cancel()
+	began := time.Now()
+	if receipt, err = d.sink.Send(ctx, page); err != nil {
+		return receipt, cmp.Or(context.Cause(ctx), err)
+	}
+	d.term.shared.view(func() { d.lastTook = time.Since(began) })
+	return receipt, nil
 }
 
 // tailor leaves out the records that are not for this sink, and merges in those that it refused before.

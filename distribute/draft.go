@@ -64,7 +64,7 @@ func (d *draft) addRun(ctx context.Context, run []*entry, rows int) error {
 			changes = append(changes, e.Changes...)
 		}
 	}
-	outcomes, err := mapSafely(ctx, d.term.Mapper(), changes)
+	outcomes, err := d.term.mapSafely(ctx, changes)
 	if err != nil {
 		return err
 	}
@@ -91,7 +91,7 @@ func (d *draft) addRun(ctx context.Context, run []*entry, rows int) error {
 
 // beginEntry ends the open page, rather than split a transaction that would fit the next.
 func (d *draft) beginEntry(e *entry) {
-	rows, limit := len(e.Changes)+len(e.Records), d.term.config.PageRecords
+	rows, limit := e.rows(), d.term.config.PageRecords
 	if rows+len(e.marks) == 0 {
 		return
 	}

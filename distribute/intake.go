@@ -32,6 +32,8 @@ type entry struct {
 	audit           *ledger.Audit
 }
 
+func (e *entry) rows() int { return len(e.Changes) + len(e.Records) }
+
 // The intake puts the source's batches and the refreshes' chunks into one order.
 // Whatever it has queued is committed, unless the term ends.
 type intake struct {

@@ -39,8 +39,7 @@ func (p *Publisher) DryRun(ctx context.Context, table string, rows int) ([]weir.
 	if err != nil {
 		return nil, nil, err
 	}
-	mapper := p.Mapper()
-	if err := p.prepare(ctx, mapper); err != nil {
+	if err := p.prepare(ctx, p.Mapper()); err != nil {
 		return nil, nil, err
 	}
 	described, err := source.Table(ctx, table)
@@ -54,7 +53,7 @@ func (p *Publisher) DryRun(ctx context.Context, table string, rows int) ([]weir.
 		}
 		changes = append(changes, weir.Change{Table: table, Op: weir.OpRead, After: row, Time: time.Now().UTC()})
 	}
-	outcomes, err := mapSafely(ctx, mapper, changes)
+	outcomes, err := p.mapSafely(ctx, changes)
 	for i, o := range outcomes {
 		if invalid := o.Record.Validate(); o.Verdict == mapping.Mapped && invalid != nil {
 			outcomes[i] = outcome{Index: o.Index, Verdict: mapping.Rejected, Record: weir.Record{Dataset: o.Record.Dataset}, Reason: invalid.Error()}

@@ -100,7 +100,7 @@ func (d *draft) replay(ctx context.Context, rejects []weir.Reject) (released int
 			unmapped, changes = append(unmapped, r), append(changes, r.Change)
 		}
 	}
-	outcomes, err := mapSafely(ctx, d.term.Mapper(), changes)
+	outcomes, err := d.term.mapSafely(ctx, changes)
 	if err != nil {
 		return 0, err
 	}
@@ -121,7 +121,7 @@ func (d *draft) replay(ctx context.Context, rejects []weir.Reject) (released int
 func (d *draft) replayOne(ctx context.Context, r weir.Reject, outcomes []outcome) (err error) {
 	if edited := d.holds.Edits[r.ID]; edited != nil { // by the replay of one before it
 		r = *edited
-		if outcomes, err = mapSafely(ctx, d.term.Mapper(), []weir.Change{r.Change}); err != nil {
+		if outcomes, err = d.term.mapSafely(ctx, []weir.Change{r.Change}); err != nil {
 			return err
 		}
 	}

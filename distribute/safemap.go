@@ -29,9 +29,13 @@ func catchPanic(who string, err *error) {
 	}
 }
 
+func (p *Publisher) timeLimit(ctx context.Context, who string) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, p.config.Timeout, fmt.Errorf("%s took longer than the Timeout of %v", who, p.config.Timeout))
+}
+
 // mapSafely returns outcomes for every change, in order. A change that the capturer marked as
 // faulty, or on which the mapper panics, is rejected.
-func mapSafely(ctx context.Context, mapper mapping.Mapper, changes []weir.Change) ([]outcome, error) {
+func (p *Publisher) mapSafely(ctx context.Context, changes []weir.Change) ([]outcome, error) {
 	if len(changes) == 0 {
 		return nil, nil
 	}
@@ -39,7 +43,7 @@ func mapSafely(ctx context.Context, mapper mapping.Mapper, changes []weir.Change
 	if i := slices.IndexFunc(changes, func(c weir.Change) bool { return c.Fault != "" }); i >= 0 {
 		reason = changes[i].Fault
 	} else {
-		outcomes, err := callMapper(ctx, mapper, changes)
+		outcomes, err := p.callMapper(ctx, changes)
 		if _, panicked := errors.AsType[panicError](err); !panicked {
 			return outcomes, err
 		}
@@ -49,20 +53,23 @@ func mapSafely(ctx context.Context, mapper mapping.Mapper, changes []weir.Change
 		return []outcome{{Verdict: mapping.Rejected, Reason: reason}}, nil
 	}
 	half := len(changes) / 2
-	left, err := mapSafely(ctx, mapper, changes[:half])
+	left, err := p.mapSafely(ctx, changes[:half])
 	if err != nil {
 		return nil, err
 	}
-	right, err := mapSafely(ctx, mapper, changes[half:])
+	right, err := p.mapSafely(ctx, changes[half:])
 	for i := range right {
 		right[i].Index += half
 	}
 	return append(left, right...), err
 }
 
-func callMapper(ctx context.Context, mapper mapping.Mapper, changes []weir.Change) (outcomes []outcome, err error) {
+func (p *Publisher) callMapper(ctx context.Context, changes []weir.Change) (outcomes []outcome, err error) {
 	defer catchPanic("the mapper", &err)
-	if outcomes, err = mapper.Map(ctx, changes); err != nil {
+	ctx, cancel := p.timeLimit(ctx, "the mapper")
+	defer cancel()
+	outcomes, err = p.Mapper().Map(ctx, changes)
+	if err = cmp.Or(context.Cause(ctx), err); err != nil { // a query that was cut off is no fault of its rows
 		return nil, err
 	}
 	for i := 1; i < len(outcomes); i++ {

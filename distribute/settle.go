@@ -36,7 +36,7 @@ func (d *draft) addChange(ctx context.Context, c *weir.Change, outcomes []outcom
 	for _, r := range held {
 		merged, again := hold.MergeChanges(r.Change, *c), outcomes
 		if merged.Op != weir.OpRead || only != nil {
-			if again, err = mapSafely(ctx, d.term.Mapper(), []weir.Change{merged}); err != nil {
+			if again, err = d.term.mapSafely(ctx, []weir.Change{merged}); err != nil {
 				return err
 			}
 		}
@@ -60,7 +60,7 @@ func (d *draft) retryApart(ctx context.Context, held []weir.Reject, c *weir.Chan
 			merging = append(merging, r)
 			continue
 		}
-		outcomes, err := mapSafely(ctx, d.term.Mapper(), []weir.Change{r.Change})
+		outcomes, err := d.term.mapSafely(ctx, []weir.Change{r.Change})
 		if err != nil {
 			return nil, err
 		}
