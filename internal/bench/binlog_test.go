@@ -32,7 +32,7 @@ func binlogPosition(b *testing.B, database testserver.Database) (position gomysq
 
 func BenchmarkBinlogToPages(b *testing.B) {
 	eachShape(b, func(b *testing.B, s shape) {
-		rows := 500_000 * s.scale
+		rows := s.rows(500_000) * s.sinks
 		server, source := newSource(b, testserver.MariaDB, s)
 		jobs := job{From: source.URL, Tables: s.tableNames(), Sinks: s.sinks}.prepared(b)
 		from := binlogPosition(b, source)

@@ -16,6 +16,9 @@ func BenchmarkDelay(b *testing.B) {
 		const idle = 5 * time.Second
 		p, figures, next := newPair(b, testserver.MariaDB, s), tally{}, 1
 		measure := func(who string) {
+			const warmUp = 1000 // rows, in which each table is met for the first time
+			p.delays(next, warmUp)
+			next += warmUp
 			delays := p.delays(next, 3000*s.scale)
 			figures.add(who+"-p50-ms", quantile(delays, 0.5))
 			figures.add(who+"-p99-ms", quantile(delays, 0.99))
@@ -50,7 +53,7 @@ func (p *pair) delays(first, rows int) (delays []float64) {
 		var err error
 		for i, began := 0, time.Now(); i < rows && err == nil; i++ {
 			time.Sleep(time.Until(began.Add(time.Duration(i) * time.Millisecond)))
-			_, err = p.source.DB.Exec("INSERT INTO " + names[(rows-1-i)%2*i%len(names)] + " VALUES " + values(first+i))
+			_, err = p.source.DB.Exec("INSERT INTO " + names[(rows-1-i)%2*(i/2)%len(names)] + " VALUES " + values(first+i))
 			committed[i] = time.Now()
 		}
 		written <- err

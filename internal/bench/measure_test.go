@@ -17,7 +17,10 @@ import (
 	"github.com/weir/weir/internal/testserver"
 )
 
-var repeats = flag.Int("repeats", 3, "the runs of each side, whose median is reported")
+var (
+	repeats = flag.Int("repeats", 3, "the runs of each side, whose median is reported")
+	percent = flag.Int("percent", 100, "how much of each workload to run, for a quick profile")
+)
 
 // A child is a job that has flushed and still runs.
 type child struct {

@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"context"
 	"database/sql"
 	"fmt"
 	"math/rand/v2"
@@ -8,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/weir/weir/internal/testserver"
 )
@@ -34,7 +36,7 @@ func (s shape) tableNames() (names []string) {
 }
 
 // rows divides the work among sinks that each write all of it.
-func (s shape) rows(base int) int { return base * s.scale / s.sinks }
+func (s shape) rows(base int) int { return base * s.scale * *percent / 100 / s.sinks }
 
 func (s shape) createTables(b *testing.B, product testserver.Product, db *sql.DB) {
 	clock := "DATETIME(3)"
@@ -52,26 +54,38 @@ func values(id int) string {
 		id, id*7, id%9973, "MF"[id%2], id%100, id%40, id%60, 100000+id%500, id%90000, id%100, id%60, id/60%60, id%1000, id%100, id%10, id)
 }
 
-// write makes 70% inserts, 20% updates and 10% deletes, one statement for each row.
+// write makes 70% inserts, 20% updates and 10% deletes, one statement for each row, in two sessions.
 func (s shape) write(b *testing.B, product testserver.Product, db *sql.DB, rows, perTransaction int) {
-	conn, err := db.Conn(b.Context())
-	require.NoError(b, err)
+	var sessions errgroup.Group
+	for n := range writers {
+		sessions.Go(func() error { return s.writeShare(b.Context(), product, db, n, rows/writers, perTransaction) })
+	}
+	require.NoError(b, sessions.Wait())
+}
+
+const writers = 2
+
+func (s shape) writeShare(ctx context.Context, product testserver.Product, db *sql.DB, share, rows, perTransaction int) error {
+	conn, err := db.Conn(ctx)
+	if err != nil {
+		return err
+	}
 	defer conn.Close()
 	begin := "BEGIN;"
 	if product == testserver.Postgres {
 		begin = "BEGIN; SET LOCAL synchronous_commit = off;"
 	}
-	random, names := rand.New(rand.NewPCG(1, 1)), s.tableNames()
+	random, names := rand.New(rand.NewPCG(1, uint64(share))), s.tableNames()
 	var live []int
 	var script strings.Builder
-	for row, next := 0, 1; row < rows; row++ {
+	for row, next := 0, 1+share; row < rows; row++ {
 		if row%perTransaction == 0 {
 			script.WriteString(begin)
 		}
 		switch kind, i := random.IntN(10), random.IntN(max(len(live), 1)); {
 		case kind < 7 || len(live) == 0:
 			fmt.Fprintf(&script, "INSERT INTO %s VALUES %s;", names[next%len(names)], values(next))
-			live, next = append(live, next), next+1
+			live, next = append(live, next), next+writers
 		case kind < 9:
 			fmt.Fprintf(&script, "UPDATE %s SET fee = fee + 1, ward = %d WHERE id = %d;", names[live[i]%len(names)], row%40, live[i])
 		default:
@@ -82,11 +96,13 @@ func (s shape) write(b *testing.B, product testserver.Product, db *sql.DB, rows,
 			script.WriteString("COMMIT;")
 		}
 		if (row+1)%500 == 0 || row+1 == rows {
-			_, err := conn.ExecContext(b.Context(), script.String())
-			require.NoError(b, err)
+			if _, err := conn.ExecContext(ctx, script.String()); err != nil {
+				return err
+			}
 			script.Reset()
 		}
 	}
+	return nil
 }
 
 // fill inserts rows quickly, for a backfill to copy.
