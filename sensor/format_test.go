@@ -112,10 +112,14 @@ func TestFormat1StaysReadable(t *testing.T) {
 
 func TestANewerFormatIsRefused(t *testing.T) {
 	sensortest.OnBoth(t, func(t *testing.T, db *drivers.DB) {
-		sensortest.Open(t, sensor.Config{DB: db.DB})
+		running := sensortest.Open(t, sensor.Config{DB: db.DB}, riverModel())
+		write(t, running, "S1", noon, values{"do": sensor.Int(1)})
 		_, err := objects.Open(t.Context(), objects.Config{DB: db.DB})
 		require.NoError(t, err)
-		testserver.Exec(t, db.DB, `UPDATE weir_sensor_meta SET format = 2`)
+		testserver.Exec(t, db.DB, `UPDATE weir_sensor_meta SET format = 2, generation = generation + 1`)
+		err = running.Write(t.Context(), sensor.Reading{Model: "wq", Station: "S1", Time: noon, Values: values{"do": sensor.Int(2)}})
+		require.ErrorContains(t, err, "the stored readings have format 2")
+		require.Equal(t, []string{"1"}, testserver.Rows(t, db.DB, `SELECT COUNT(*) FROM weir_sensor_journal`))
 		_, err = objects.Open(t.Context(), objects.Config{DB: db.DB})
 		require.ErrorContains(t, err, "the stored objects have format 2")
 		_, err = sensor.Open(t.Context(), sensor.Config{DB: db.DB})

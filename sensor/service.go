@@ -33,7 +33,6 @@ const (
 
 const (
 	component = "readings"
-	format    = 1
 
 	settleEvery = 5 * time.Second
 	sweepEvery  = time.Hour
@@ -111,7 +110,7 @@ func Open(ctx context.Context, cfg Config) (*Service, error) {
 			return nil, fmt.Errorf("sensor: %w", err)
 		}
 	}
-	if s.db, err = sqldb.Open(ctx, cfg.DB, sqldb.Schema{Component: component, Format: format, Tables: tables(), FixedSQL: true}, s.logger); err != nil {
+	if s.db, err = sqldb.Open(ctx, cfg.DB, sqldb.Schema{Component: component, Tables: tables(), FixedSQL: true}, s.logger); err != nil {
 		return nil, fmt.Errorf("sensor: %w", err)
 	}
 	s.journal = journal.New(s.db, component, cmp.Or(cfg.MaxQueuedBytes, defaultMaxQueuedBytes))

@@ -20,8 +20,6 @@ const (
 	maxPageSize         = 1000
 )
 
-const format = 1
-
 // A Config sets up a Store. Only DB is required.
 type Config struct {
 	// DB is a SQLite or PostgreSQL database, which may be the sensor service's. It stays the host's to close.
@@ -47,7 +45,7 @@ func Open(ctx context.Context, cfg Config) (*Store, error) {
 	}
 	s := &Store{maxFileBytes: cmp.Or(cfg.MaxFileBytes, defaultMaxFileBytes), logger: cmp.Or(cfg.Logger, slog.Default())}
 	var err error
-	s.db, err = sqldb.Open(ctx, cfg.DB, sqldb.Schema{Component: "objects", Format: format, Tables: []string{
+	s.db, err = sqldb.Open(ctx, cfg.DB, sqldb.Schema{Component: "objects", Tables: []string{
 		`CREATE TABLE weir_sensor_object_types (id TEXT PRIMARY KEY, definition TEXT NOT NULL)`,
 		`CREATE TABLE weir_sensor_objects (number SERIAL_KEY, id TEXT NOT NULL UNIQUE, type TEXT NOT NULL, blob_id TEXT NOT NULL, state TEXT NOT NULL)`,
 		`CREATE INDEX weir_sensor_objects_type ON weir_sensor_objects (type, number)`,

@@ -17,7 +17,7 @@ import (
 
 func TestOnlyUnkeptBlobsExpire(t *testing.T) {
 	ctx, pool := t.Context(), sensortest.SQLite(t, filepath.Join(t.TempDir(), "test.db")).DB
-	db, err := sqldb.Open(ctx, pool, sqldb.Schema{Component: "test", Format: 1}, slog.Default())
+	db, err := sqldb.Open(ctx, pool, sqldb.Schema{Component: "test"}, slog.Default())
 	require.NoError(t, err)
 	kept, _, err := db.PutBlob(ctx, strings.NewReader("kept"), 9)
 	require.NoError(t, err)

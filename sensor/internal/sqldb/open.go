@@ -13,8 +13,11 @@ import (
 // A Schema is one component's tables. Its statements may use SERIAL_KEY and BLOB for either product.
 type Schema struct {
 	Component string
-	Format    int
-	Tables    []string
+	// Tables make format 1, and never change.
+	Tables []string
+	// Upgrades each make the next format, in a new database too. Instances of the earlier version may still be
+	// running: Write waits for an upgrade, but Exec does not, so one must lock any table that Exec writes.
+	Upgrades []func(Tx) error
 	// FixedSQL says that the component builds no statements, so that all of them can stay compiled.
 	FixedSQL bool
 }
@@ -28,9 +31,9 @@ const partsTable = `CREATE TABLE IF NOT EXISTS weir_sensor_parts (
 const blobsTable = `CREATE TABLE IF NOT EXISTS weir_sensor_blobs (
 	id TEXT PRIMARY KEY, size BIGINT NOT NULL, expires BIGINT)`
 
-// Open creates the component's tables if they are absent, and refuses data of a newer format.
+// Open creates or upgrades the component's tables in one transaction, and refuses data of a newer format.
 func Open(ctx context.Context, pool *sql.DB, schema Schema, logger *slog.Logger) (*DB, error) {
-	d := &DB{pool: pool, component: schema.Component, turn: make(chan struct{}, 1)}
+	d := &DB{pool: pool, component: schema.Component, format: 1 + len(schema.Upgrades), turn: make(chan struct{}, 1)}
 	if err := d.attempt(ctx, true, func() error { return d.inspect(ctx, logger) }); err != nil {
 		return nil, err
 	}
@@ -82,20 +85,37 @@ func (d *DB) install(tx Tx, schema Schema) error {
 	if _, err := tx.Exec(metaTable); err != nil {
 		return err
 	}
-	var format int
-	err := tx.Row(`SELECT format FROM weir_sensor_meta WHERE component = $1`, schema.Component).Scan(&format)
-	if err == nil && format > schema.Format {
-		return fmt.Errorf("the stored %s have format %d, and this version of Weir reads up to format %d: upgrade Weir",
-			schema.Component, format, schema.Format)
+	stored, err := d.storedFormat(tx)
+	if errors.Is(err, sql.ErrNoRows) {
+		for _, statement := range append([]string{blobsTable, partsTable}, schema.Tables...) {
+			if _, err := tx.Exec(types.Replace(statement)); err != nil {
+				return err
+			}
+		}
+		stored = 1
+		_, err = tx.Exec(`INSERT INTO weir_sensor_meta VALUES ($1, 1, 0)`, d.component)
 	}
-	if !errors.Is(err, sql.ErrNoRows) {
+	if err != nil || stored == d.format {
 		return err
 	}
-	for _, statement := range append([]string{blobsTable, partsTable}, schema.Tables...) {
-		if _, err := tx.Exec(types.Replace(statement)); err != nil {
-			return err
+	// The new generation turns away what the earlier version would still append to its journal.
+	_, err = tx.Exec(`UPDATE weir_sensor_meta SET format = $1, generation = generation + 1 WHERE component = $2`, d.format, d.component)
+	if err != nil {
+		return err
+	}
+	for i, upgrade := range schema.Upgrades[stored-1:] {
+		if err := upgrade(tx); err != nil {
+			return fmt.Errorf("upgrading the stored %s from format %d: %w", d.component, stored+i, err)
 		}
 	}
-	_, err = tx.Exec(`INSERT INTO weir_sensor_meta VALUES ($1, $2, 0)`, schema.Component, schema.Format)
-	return err
+	return nil
+}
+
+// storedFormat refuses a newer format. Every transaction asks, since another instance can upgrade at any time.
+func (d *DB) storedFormat(tx Tx) (stored int, err error) {
+	err = tx.Row(`SELECT format FROM weir_sensor_meta WHERE component = $1`, d.component).Scan(&stored)
+	if err == nil && (stored > d.format || stored < 1) {
+		err = fmt.Errorf("the stored %s have format %d, and this version of Weir reads up to format %d: upgrade Weir", d.component, stored, d.format)
+	}
+	return stored, err
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"math"
 	"strings"
 	"time"
@@ -24,6 +25,7 @@ type DB struct {
 
 	pool      *sql.DB
 	component string
+	format    int
 	compiled  *statements
 	turn      chan struct{} // queues this process's writers, which SQLite would otherwise make poll
 	readsWait bool          // without a write-ahead log, SQLite's readers and writers exclude each other
@@ -44,7 +46,7 @@ func (d *DB) Write(ctx context.Context, do func(Tx) error) error {
 			if _, err := tx.Exec(`UPDATE weir_sensor_meta SET format = format WHERE component = $1`, d.component); err != nil {
 				return err
 			}
-			return do(tx)
+			return d.ifReadable(tx, do)
 		})
 	})
 }
@@ -55,7 +57,19 @@ func (d *DB) Read(ctx context.Context, do func(Tx) error) error {
 	if d.Postgres {
 		opts.Isolation = sql.LevelRepeatableRead
 	}
-	return d.attempt(ctx, d.readsWait, func() error { return d.transact(ctx, opts, do) })
+	return d.attempt(ctx, d.readsWait, func() error {
+		return d.transact(ctx, opts, func(tx Tx) error { return d.ifReadable(tx, do) })
+	})
+}
+
+func (d *DB) ifReadable(tx Tx, do func(Tx) error) error {
+	switch _, err := d.storedFormat(tx); {
+	case errors.Is(err, sql.ErrNoRows): // Callers would take this for the absence of their own row.
+		return fmt.Errorf("weir_sensor_meta has lost its row for the %s", d.component)
+	case err != nil:
+		return err
+	}
+	return do(tx)
 }
 
 // Exec commits one statement that needs no lock on the component, and counts the rows that it changed.
