@@ -72,7 +72,7 @@ func exportColumns(model Model, sensors []Field, q Query, opts ExportOptions) (k
 	}
 	for _, f := range sensors {
 		if q.Formulas[f.ID] != "" {
-			f.Unit = "computed" // no longer the sensor's, which an import must notice
+			f.Unit = export.Computed
 		}
 		if add(f.ID, f.Unit); opts.Flags {
 			add(f.ID+"_flag", "")

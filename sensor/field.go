@@ -59,7 +59,7 @@ type Field struct {
 	Attributes []Attribute `json:"attributes,omitempty"`
 	// Quality chooses the tests whose flags are kept beside the values. Changing it flags all stored values anew.
 	Quality *quality.Config `json:"quality,omitempty"`
-	// Item makes the sensor count towards the water's class. A concentration's Unit must be mg/L or μg/L.
+	// Item makes the sensor count towards the water's class. A concentration's Unit is mg/L, the default, or μg/L.
 	Item gb3838.Item `json:"gb3838,omitempty"`
 }
 

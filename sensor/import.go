@@ -12,6 +12,7 @@ import (
 
 	"github.com/weir/weir/internal/cell"
 	"github.com/weir/weir/internal/tabular"
+	"github.com/weir/weir/sensor/gb3838"
 	"github.com/weir/weir/sensor/internal/calendar"
 	"github.com/weir/weir/sensor/internal/fault"
 	"github.com/weir/weir/sensor/internal/series"
@@ -283,6 +284,9 @@ func (o ImportOptions) compile(s *Service, m *schema) (tabular.Options, sheet.Op
 }
 
 func (f Field) sheetField(missing []string) sheet.Field {
+	if f.Unit == "" && f.Item != "" && f.Item != gb3838.PH && f.Item != gb3838.FaecalColiforms {
+		f.Unit = "mg/L" // as its class is judged
+	}
 	return sheet.Field{ID: f.ID, Name: f.Name, Unit: f.Unit, IsID: f.IsID, Missing: missing,
 		IsText: f.Type == TypeString, IsFloat: f.Type.kind() == KindFloat,
 		Parse: func(text string, decimal cell.Decimal) (series.Point, bool, error) {

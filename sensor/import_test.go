@@ -2,6 +2,7 @@ package sensor_test
 
 import (
 	"fmt"
+	"io"
 	"strings"
 	"testing"
 	"time"
@@ -12,6 +13,7 @@ import (
 	"golang.org/x/text/encoding/simplifiedchinese"
 
 	"github.com/weir/weir/sensor"
+	"github.com/weir/weir/sensor/gb3838"
 )
 
 type options = sensor.ImportOptions
@@ -53,7 +55,11 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"a row of units":  {text: "# USGS\ntime\tstation\tdo\tph\n(UTC)\t\tmg/L\t-\n1 Apr 2021 4:00\tS1\t8.6\t7.9\n2021-04-01 8:00 AM\tS1\t<0.5\t"},
 		"zone in heading": {text: "time (UTC-6),station,do,ph\n2021-03-31 22:00,S1,8.6,7.9\n2021-04-01 02:00,S1,<0.5,"},
 		"date and time":   {text: "date,time,station,do,ph\n2021-04-01,12:00,S1,8.6,7.9\n2021-04-01,16:00,S1,<0.5,"},
-		"joined files":    {text: "time,station,do,ph\n2021-04-01 12:00,S1,1,7.9\ntime,ph,do,station\n2021-04-01 12:00,,8.6,S1\n2021-04-01 16:00,,<0.5,S1"},
+		"padded dates":    {text: "date,time,station,do,ph\n2021-04-01 00:00:00,12:00,S1,8.6,7.9\n2021/4/1 0:00,1899-12-30 16:00:00,S1,<0.5,"},
+		"joined zones":    {text: "time(UTC),station,do,ph\n2021-04-01 04:00,S1,8.6,7.9\ntime,station,do,ph\n2021-04-01 16:00,S1,<0.5,"},
+		"date and time cells": {text: workbook(t, []any{"date", "time", "station", "do", "ph"},
+			[]any{wall(0), 0.5, "S1", 8.6, 7.9}, []any{wall(0), 16.0 / 24, "S1", "<0.5"})},
+		"joined files": {text: "time,station,do,ph\n2021-04-01 12:00,S1,1,7.9\ntime,ph,do,station\n2021-04-01 12:00,,8.6,S1\n2021-04-01 16:00,,<0.5,S1"},
 		"workbook": {text: workbook(t, []any{"月报"}, nil, []any{"监测时间", "station", "do", "ph"},
 			[]any{wall(12), "S1", 8.6, "7.9"}, []any{wall(16), "S1", "<0.5"})},
 		"charset":        {gbk, options{Charset: "gbk"}},
@@ -83,6 +89,7 @@ func TestNothingIsGuessed(t *testing.T) {
 		"line 1: the file has do in μg/L":   {text: "time,station,do(μg/L)\n2021-04-01,S1,1"},
 		"line 2: the file has do in %":      {text: "time,station,do\n,,%\n2021-04-01,S1,1"},
 		"the file has do in ug/L":           {"time,station,O2 (ug/L)\n2021-04-01,S1,1", options{Columns: map[string]string{"O2 (ug/L)": "do"}}},
+		"the results of a formula for ph":   {text: "time,station,ph(computed)\n2021-04-01,S1,1"},
 		"header has no time column":         {text: "when,station,ph,do\n2021-04-01,S1,7,1"},
 		"names neither the time nor":        {text: "when,site,acid,oxygen\n2021-04-01,S1,7,1"},
 		"named after a sensor":              {text: "time,site,acid,oxygen\n2021-04-01,S1,7,1"},
@@ -166,5 +173,38 @@ func TestAnImportReplacesEarlierLiveReadings(t *testing.T) {
 		_, err := s.Import(t.Context(), strings.NewReader("2021-04-01 12:00,S1,2,"), options{Model: "wq"})
 		require.NoError(t, err)
 		require.Equal(t, []string{"S1 04-01 12:00 2 7"}, show(s.Rows(t.Context(), sensor.Query{Model: "wq"})))
+	})
+}
+
+func TestATimeOfDayInBothColumnsIsRefused(t *testing.T) {
+	onBoth(t, func(t *testing.T, s *sensor.Service) {
+		for name, file := range map[string]string{
+			"text":     "date,time,station,do\n2021-04-01 12:00,12:00,S1,1",
+			"workbook": workbook(t, []any{"date", "time", "station", "do"}, []any{44287.5, 0.5, "S1", 1}),
+		} {
+			rows, report, _ := importInto(t, s, name, file, options{})
+			require.Empty(t, rows, name)
+			require.Contains(t, report.Refusals[0].Reason, "is given twice", name)
+		}
+	})
+}
+
+func TestAConcentrationWithoutAUnitIsInMilligrams(t *testing.T) {
+	onBoth(t, func(t *testing.T, s *sensor.Service) {
+		_, err := s.AddFields(t.Context(), "wq", sensor.Field{ID: "hg", Item: gb3838.Mercury})
+		require.NoError(t, err)
+		for unit, want := range map[string]error{"μg/L": sensor.ErrInvalid, "mg/L": nil} {
+			_, err := s.Import(t.Context(), strings.NewReader("time,station,hg("+unit+")\n2021-04-01,S1,0.04"), options{Model: "wq"})
+			require.ErrorIs(t, err, want)
+		}
+	})
+}
+
+func TestJSONLinesNameNoMemberTwice(t *testing.T) {
+	onBoth(t, func(t *testing.T, s *sensor.Service) {
+		_, err := s.AddFields(t.Context(), "wq", sensor.Field{ID: "do_flag"})
+		require.NoError(t, err)
+		err = s.Export(t.Context(), io.Discard, sensor.Query{Model: "wq"}, sensor.ExportOptions{Format: sensor.JSONLines, Flags: true})
+		require.ErrorContains(t, err, `would be named "do_flag"`)
 	})
 }

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -16,6 +17,9 @@ import (
 
 	"github.com/weir/weir/sensor/internal/fault"
 )
+
+// Computed stands for the unit of a formula's results, which an import must not take for the sensor's values.
+const Computed = "computed"
 
 // A Cell is a value in the two spellings that the formats need.
 type Cell struct {
@@ -35,7 +39,7 @@ func New(out io.Writer, format string, keys, headings []string) (Writer, error) 
 	var w Writer
 	switch format {
 	case "jsonl":
-		return newLines(out, keys), nil
+		return newLines(out, keys)
 	case "csv":
 		buffered := bufio.NewWriter(out)
 		_, _ = buffered.WriteString("\ufeff") // Without it Excel misreads Chinese. A failure shows at Flush.
@@ -110,12 +114,15 @@ type lines struct {
 	line []byte
 }
 
-func newLines(out io.Writer, keys []string) *lines {
+func newLines(out io.Writer, keys []string) (Writer, error) {
 	l := &lines{out: bufio.NewWriter(out)}
-	for _, key := range keys {
+	for i, key := range keys {
+		if slices.Contains(keys[:i], key) { // A reader of JSON would keep only one of the two.
+			return nil, fault.Invalid("two members of each line would be named %q: leave that sensor out, or export CSV", key)
+		}
 		l.keys = append(l.keys, append(quote(key), ':'))
 	}
-	return l
+	return l, nil
 }
 
 func quote(s string) []byte {

@@ -11,6 +11,7 @@ import (
 	"github.com/weir/weir/internal/cell"
 	"github.com/weir/weir/internal/tabular"
 	"github.com/weir/weir/sensor/internal/calendar"
+	"github.com/weir/weir/sensor/internal/export"
 )
 
 var zoneLike = regexp.MustCompile(`^[A-Z]{1,4}T$|(?i:utc|gmt|世界时)`)
@@ -204,6 +205,7 @@ func (r *Reader) checkHeadings(headings []heading, timeColumn int) error {
 	if other := slices.IndexFunc(headings[timeColumn+1:], func(h heading) bool { return h.name == time.name }); other >= 0 && r.TimeColumn == "" {
 		return fmt.Errorf("columns %d and %d are both the time: set the option timeColumn", timeColumn+1, timeColumn+other+2)
 	}
+	r.Clock.SetZone(r.zone) // Of joined files, an earlier one may have named another.
 	return r.useZone(time.unit)
 }
 
@@ -224,6 +226,9 @@ func (r *Reader) useZone(note string) error {
 }
 
 func checkUnit(f *Field, unit string) error {
+	if unit == export.Computed {
+		return fmt.Errorf("the file has the results of a formula for %s, and not its values", f.ID)
+	}
 	if f.Unit == "" || f.IsID || cell.UnitKey(unit) == "" || cell.UnitKey(unit) == cell.UnitKey(f.Unit) {
 		return nil
 	}

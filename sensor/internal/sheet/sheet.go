@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/weir/weir/internal/cell"
 	"github.com/weir/weir/internal/tabular"
@@ -62,6 +63,7 @@ type Reader struct {
 	names   names
 	pending []pendingRow
 	layout  *layout
+	zone    *time.Location // where a header names none
 	years   years
 	row     Row
 	sawData bool
@@ -74,7 +76,7 @@ type pendingRow struct {
 
 // NewReader finds the header, or the lack of one.
 func NewReader(file *tabular.Reader, opts Options) (*Reader, error) {
-	r := &Reader{Options: opts, file: file, names: newNames(opts), years: years{first: opts.Clock.Year}}
+	r := &Reader{Options: opts, file: file, names: newNames(opts), zone: opts.Clock.Zone, years: years{first: opts.Clock.Year}}
 	r.Clock.Serials, r.Clock.Date1904 = file.Separator == 0, file.Date1904
 	for size := 0; len(r.pending) < lookahead && size < 8<<20; {
 		row, err := file.Next()
@@ -210,29 +212,6 @@ func (r *Reader) marksMissing(f *Field, text string) bool {
 		y, markErr := strconv.ParseFloat(mark, 64)
 		return mark == text || err == nil && markErr == nil && !below && x == y
 	})
-}
-
-func (r *Reader) time(cells []string) (int64, error) {
-	text := cells[r.layout.time]
-	if r.layout.date >= 0 && !r.Clock.LooksLikeTime(text) {
-		text = joinDate(cells[r.layout.date], text, r.Clock.Serials)
-	}
-	if r.years.first == 0 {
-		return r.Clock.Read(text)
-	}
-	return r.years.read(&r.Clock, text, r.row.IDValues)
-}
-
-func joinDate(date, clock string, serials bool) string {
-	if days, err := strconv.ParseFloat(date, 64); err == nil && serials {
-		if fraction, err := strconv.ParseFloat(clock, 64); err == nil && fraction <= 1 {
-			return strconv.FormatFloat(days+fraction, 'f', -1, 64)
-		}
-	}
-	if clock == "" {
-		return ""
-	}
-	return date + " " + clock
 }
 
 // filled counts the cells up to the last that is not empty.
