@@ -64,6 +64,12 @@ func overlay[T any](target *T, changes map[string]json.RawMessage) error {
 	if err != nil {
 		return err
 	}
+	// The decoder matches members in any letter case, so the old value could win.
+	changed := map[string]bool{}
+	for name := range changes {
+		changed[strings.ToLower(name)] = true
+	}
+	maps.DeleteFunc(merged, func(name string, _ json.RawMessage) bool { return changed[strings.ToLower(name)] })
 	maps.Copy(merged, changes)
 	data, err := json.Marshal(merged)
 	if err != nil {

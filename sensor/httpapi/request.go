@@ -2,14 +2,15 @@ package httpapi
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"math"
+	"mime/multipart"
 	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/weir/weir/sensor/filter"
 	"github.com/weir/weir/sensor/internal/fault"
@@ -41,9 +42,6 @@ func readJSON(r *http.Request, limit int64) ([]byte, error) {
 		return nil, fault.New(errMediaType, "Content-Type must be application/json")
 	}
 	body, err := readBody(r, limit)
-	if err == nil && !utf8.Valid(body) {
-		return nil, fault.Invalid("the body is not valid UTF-8")
-	}
 	return bytes.TrimPrefix(body, []byte("\ufeff")), err
 }
 
@@ -116,11 +114,29 @@ func filePart(r *http.Request, other func(name string, content io.Reader) error)
 			break
 		}
 		if part.FormName() == "file" {
-			return part, part.FileName(), part.Header.Get("Content-Type"), nil
+			return &onlyFile{part, parts}, part.FileName(), part.Header.Get("Content-Type"), nil
 		}
 		if err := other(part.FormName(), io.LimitReader(part, maxBodyBytes)); err != nil {
 			return nil, "", "", err
 		}
 	}
 	return nil, "", "", fault.Invalid("the multipart body has no field file")
+}
+
+// An onlyFile fails at its end if another file follows, which would be dropped unseen.
+type onlyFile struct {
+	content io.Reader
+	rest    *multipart.Reader
+}
+
+func (f *onlyFile) Read(p []byte) (int, error) {
+	n, err := f.content.Read(p)
+	for errors.Is(err, io.EOF) && f.rest != nil {
+		if part, end := f.rest.NextPart(); end != nil {
+			f.rest = nil
+		} else if part.FormName() == "file" {
+			err = fault.Invalid("the multipart body has the field file twice: send each file by itself")
+		}
+	}
+	return n, err
 }

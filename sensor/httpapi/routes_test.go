@@ -45,6 +45,7 @@ func (a *api) models() {
 	a.call(201, "PUT /BsTable/addfield/wq", `[{"id":"ph","valueType":"DOUBLE","intervals":[]},{"id":"x","valueType":"INT"}]`)
 	a.call(409, "PUT /BsTable/addfield/wq", `[{"id":"ph"}]`)
 	a.has(a.call(200, "PUT /BsTable/wq/fields/do", `{"name":"溶解氧"}`), "fieldGroup.fields.1.[name,unit,classLimits.river]", `["溶解氧","mg/L",[7.5,6,5,3,2]]`)
+	a.has(a.call(200, "PUT /BsTable/wq/fields/do", `{"Name":"氧"}`), "fieldGroup.fields.1.name", `"氧"`)
 	a.call(409, "PUT /BsTable/wq/fields/x", `{"valueType":"STRING"}`)
 	a.call(200, "DELETE /BsTable/wq/fields/x", "")
 	a.call(201, "PUT /BsTable/wq", a.call(201, "GET /BsTable/wq", "").Get("fieldGroup").Raw)
@@ -59,6 +60,7 @@ func (a *api) models() {
 func (a *api) writes() {
 	a.call(202, "POST /channels/devices/data", strings.Replace(recordBody, "8.6", "1", 1))
 	a.call(202, "POST /time-series-queue", recordBody)
+	a.call(202, "POST /time-series-queue", `{"deviceId":"S1","sampleTime":"1970-01-20T00:00:00Z","sensorData":[{"sensorId":"do","sensorValue":null}]}`)
 	a.call(202, "POST /channels/devices/data", `[
 		{"deviceId":"S1","sampleTime":{"iso":"2021-04-01T16:00:00.000+08:00"},"sensorData":[{"sensorId":"do","sensorValue":"<0.5"},{"sensorId":"ph","sensorValue":7}]},
 		{"fieldGroupId":"wq","sampleTime":{"timestamp":"1617249600000"},"fields":[{"fieldId":"station","fieldValue":2},{"fieldId":"ph","fieldValue":9.5}]}]`)
@@ -108,6 +110,8 @@ func (a *api) queries() {
 func (a *api) imports() {
 	mediaType, body := form("note", "ignored", "file", "监测时间;溶解氧\r2021/4/2 12:00;7\r2021/4/2 13:00;x\r")
 	file := a.send(201, "POST /workflows/file-Upload", mediaType, body).Get("fileId").Raw
+	mediaType, body = form("file", "one", "note", "ignored", "file", "another")
+	assert.Contains(a.t, a.send(400, "POST /workflows/file-Upload", mediaType, body).Get("message").Str, "file twice")
 	a.send(415, "POST /workflows/file-Upload", "text/csv", "a,b")
 	a.call(404, "POST /workflows", `{"fieldGroupId":"nope","fileId":`+file+`}`)
 	id := a.call(201, "POST /workflows", `{"fieldGroupId":"wq","station":"S3","fileId":`+file+`}`).Get("id").Str
@@ -126,7 +130,9 @@ func (a *api) objects() {
 	a.has(a.call(200, "GET /object-types/report", ""), "objectType.attributes.#", "1")
 	a.has(a.call(200, "GET /object-types", ""), "objectTypes.#.id", `["report"]`)
 	a.call(201, "POST /objects", `{"id":"a","type":"report"}`)
-	mediaType, body := form("object", `{"id":"b","type":"report","attributes":{"year":2021}}`, "file", "氨氮超标")
+	mediaType, body := form("object", "{\"type\":\"report\",\"name\":\"\xc8\xdc\"}", "file", "x")
+	a.has(a.send(400, "POST /objects", mediaType, body), "message", `"object is not valid UTF-8"`)
+	mediaType, body = form("object", `{"id":"b","type":"report","attributes":{"year":2021}}`, "file", "氨氮超标")
 	a.has(a.send(201, "POST /objects", mediaType, body), "object.[name,file.size,file.indexed]", `["报告.txt",12,true]`)
 	a.has(a.call(200, "GET /objects?type=report&search=%E8%B6%85%E6%A0%87&filter="+url.QueryEscape(`{"year":2021}`), ""), "objects.#.id", `["b"]`)
 	a.call(200, "PUT /objects/a", `{"name":"page","version":1}`)
@@ -178,6 +184,9 @@ func TestMalformedBodiesNameTheField(t *testing.T) {
 		{"POST /channels/devices/data", record("sampleTime", "time"), "sampleTime"},
 		{"POST /channels/devices/data", record("1617249600000", `"1/4/2021"`), "sampleTime"},
 		{"POST /channels/devices/data", record("1617249600000", "1e30"), "sampleTime"},
+		{"POST /channels/devices/data", record("1617249600000", "1617249600"), "Unix milliseconds have 13"},
+		{"POST /channels/devices/data", record(`{"timestamp":1617249600000}`, `"20210401120000"`), "Unix milliseconds have 13"},
+		{"GET /data-rows?query=" + url.QueryEscape(query("\"stations\":[\"\xc8\xdc\"]")), "", "UTF-8"},
 		{"POST /channels/devices/data", record("8.6", "1e999"), "fields[1].fieldValue"},
 		{"POST /channels/devices/data", record("8.6", "[8.6]"), "fields[1].fieldValue"},
 		{"POST /channels/devices/data", record(`"do"`, `"station"`), "twice"},

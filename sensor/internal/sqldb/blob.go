@@ -49,7 +49,9 @@ func (d *DB) putParts(ctx context.Context, id string, src io.Reader, limit int64
 			more, readErr = src.Read(buf[n:])
 			n += more
 		}
-		if readErr != nil && !errors.Is(readErr, io.EOF) {
+		if fault.Permanent(readErr) {
+			return 0, readErr
+		} else if readErr != nil && !errors.Is(readErr, io.EOF) {
 			return 0, fault.Invalid("the file broke off: %w", readErr)
 		}
 		if size += int64(n); size > limit {

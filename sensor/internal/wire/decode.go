@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
 
@@ -23,6 +24,10 @@ import (
 // Decode reads one JSON value. Its errors name the field, under path if that is not empty.
 // A member that target lacks is a mistake.
 func Decode(path string, data []byte, target any) error {
+	where := cmp.Or(path, "the body")
+	if !utf8.Valid(data) { // The decoder would put U+FFFD in its place.
+		return fault.Invalid("%s is not valid UTF-8", where)
+	}
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.DisallowUnknownFields()
 	err := decoder.Decode(target)
@@ -31,7 +36,6 @@ func Decode(path string, data []byte, target any) error {
 	}
 	var wrongType *json.UnmarshalTypeError
 	var syntax *json.SyntaxError
-	where := cmp.Or(path, "the body")
 	switch {
 	case err == nil:
 		return nil
@@ -66,6 +70,21 @@ func describe(t reflect.Type) string {
 	default:
 		return "a whole number in range"
 	}
+}
+
+// readingTime is Time for a reading that is to be stored. As milliseconds, Unix seconds would date it in 1970,
+// and yyyyMMddHHmmss centuries ahead.
+func readingTime(path string, node gjson.Result, zone *time.Location) (time.Time, error) {
+	t, err := Time(path, node, zone)
+	if at := t.UnixMilli(); 1e9 <= at && at < 1e10 || at >= 1e13 {
+		if node.IsObject() {
+			node = node.Get("timestamp")
+		}
+		if node.Int() == at {
+			return time.Time{}, fault.Invalid("%s has 10 or over 13 digits, and Unix milliseconds have 13: send those, or a time such as 2021-04-01T12:00:00+08:00", path)
+		}
+	}
+	return t, err
 }
 
 // Time reads Unix milliseconds, quoted or not, a time in ISO form, or an object that has one of them as

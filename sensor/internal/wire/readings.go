@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
 
@@ -16,7 +17,7 @@ import (
 
 // Readings reads the body of a write: one record or an array, in the present form or the older one.
 func Readings(body []byte, zone *time.Location) ([]sensor.Reading, error) {
-	if !json.Valid(body) {
+	if !json.Valid(body) || !utf8.Valid(body) {
 		return nil, Decode("", body, new(json.RawMessage))
 	}
 	root := gjson.ParseBytes(body)
@@ -47,7 +48,7 @@ func reading(node gjson.Result, zone *time.Location) (r sensor.Reading, err erro
 		case "deviceId":
 			r.Station, err = name(key.Str, value)
 		case "sampleTime":
-			r.Time, err = Time(key.Str, value, zone)
+			r.Time, err = readingTime(key.Str, value, zone)
 		case "fields":
 			err = addValues(r.Values, key.Str, "fieldId", "fieldValue", value)
 		case "sensorData":
