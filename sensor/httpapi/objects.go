@@ -37,17 +37,7 @@ func (h *Handler) changeType(r *http.Request) (reply, error) {
 	if err := decode(r, &changes); err != nil {
 		return nil, err
 	}
-	t, err := h.cfg.Objects.Type(r.Context(), r.PathValue("type"))
-	if err != nil {
-		return nil, err
-	}
-	if err := overlay(&t, changes); err != nil {
-		return nil, err
-	}
-	if t.ID != r.PathValue("type") {
-		return nil, fault.Invalid("id: a type's id cannot be changed")
-	}
-	return typeReply(h.cfg.Objects.UpdateType(r.Context(), t))
+	return typeReply(h.cfg.Objects.UpdateType(r.Context(), r.PathValue("type"), func(t *objects.Type) error { return overlay(t, changes) }))
 }
 
 func (h *Handler) removeType(r *http.Request) (reply, error) {

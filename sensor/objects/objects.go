@@ -1,7 +1,9 @@
 package objects
 
 import (
+	"cmp"
 	"context"
+	"database/sql"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -42,15 +44,42 @@ type record struct {
 	blob   string
 }
 
-const selectRecord = `SELECT number, blob_id, state FROM weir_sensor_objects `
-
-func (r *record) scan(row interface{ Scan(...any) error }) error {
-	return row.Scan(&r.number, &r.blob, sqldb.JSON(&r.Object))
+// loadRecords takes what follows WHERE.
+func loadRecords(tx sqldb.Tx, where string, args ...any) ([]record, error) {
+	scan := func(rows *sql.Rows, r *record) error { return rows.Scan(&r.number, &r.blob, sqldb.JSON(&r.Object)) }
+	records, err := sqldb.All(tx, scan, `SELECT number, blob_id, state FROM weir_sensor_objects WHERE `+where, args...)
+	if err != nil {
+		return nil, err
+	}
+	// JSON does not tell a whole DOUBLE from an INT, or a result below detection from text.
+	types := map[string]Type{}
+	for _, r := range records {
+		for name, v := range r.Attributes {
+			t, loaded := types[r.Type]
+			if !loaded {
+				if t, err = loadType(tx, r.Type); err != nil {
+					return nil, err
+				}
+				types[r.Type] = t
+			}
+			a, err := t.attribute(name)
+			if err == nil {
+				r.Attributes[name], err = a.convert(v)
+			}
+			if err != nil {
+				return nil, err
+			}
+		}
+	}
+	return records, nil
 }
 
-func loadRecord(tx sqldb.Tx, id string) (r record, err error) {
-	err = r.scan(tx.Row(selectRecord+`WHERE id = $1`, id))
-	return r, sqldb.OrNotFound(err, "object", id)
+func loadRecord(tx sqldb.Tx, id string) (record, error) {
+	records, err := loadRecords(tx, `id = $1`, id)
+	if len(records) == 0 {
+		return record{}, cmp.Or(err, fault.NotFound("there is no object %q", id))
+	}
+	return records[0], nil
 }
 
 // Create stores an object, with a file unless content is nil.

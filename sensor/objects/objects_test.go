@@ -126,7 +126,7 @@ func TestTypesGuardTheirObjects(t *testing.T) {
 		stricter.Attributes = append(stricter.Attributes, objects.Attribute{Name: "author", Required: true})
 		wider.Attributes = append(wider.Attributes, objects.Attribute{Name: "author"})
 		for changed, want := range map[*objects.Type]error{&dropped: sensor.ErrConflict, &stricter: sensor.ErrConflict, &wider: nil} {
-			_, err = store.UpdateType(ctx, *changed)
+			_, err = store.UpdateType(ctx, "report", func(t *objects.Type) error { *t = *changed; return nil })
 			require.ErrorIs(t, err, want)
 		}
 		require.ErrorIs(t, store.DeleteType(ctx, "report"), sensor.ErrConflict)
@@ -169,5 +169,24 @@ func TestFilesStreamAndLeaveNothingBehind(t *testing.T) {
 
 		require.NoError(t, store.Delete(ctx, "a"))
 		require.Empty(t, testserver.Rows(t, db.DB, `SELECT blob_id FROM weir_sensor_parts UNION SELECT id FROM weir_sensor_blobs`))
+	})
+}
+
+func TestAttributesComeBackAsTheyWereStored(t *testing.T) {
+	onBoth(t, func(t *testing.T, store *objects.Store, _ *drivers.DB) {
+		ctx := t.Context()
+		_, err := store.CreateType(ctx, objects.Type{ID: "sample", Attributes: []objects.Attribute{
+			{Name: "depth", Type: sensor.TypeDouble}, {Name: "mercury", Type: sensor.TypeDouble}, {Name: "note"},
+		}})
+		require.NoError(t, err)
+		want := map[string]sensor.Value{"depth": sensor.Float(2), "mercury": sensor.BelowDetection(0.01), "note": sensor.Text("<0.01")}
+		_, err = store.Create(ctx, objects.Object{ID: "a", Type: "sample", Attributes: want}, nil)
+		require.NoError(t, err)
+		got, err := store.Get(ctx, "a")
+		require.NoError(t, err)
+		require.Equal(t, want, got.Attributes)
+		found, _, err := store.Find(ctx, objects.Query{})
+		require.NoError(t, err)
+		require.Equal(t, []objects.Object{got}, found)
 	})
 }

@@ -4,7 +4,6 @@ import (
 	"archive/zip"
 	"cmp"
 	"context"
-	"database/sql"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -140,8 +139,8 @@ func (c *condition) bind(pattern string, args ...any) string {
 func (c *condition) and(pattern string, args ...any) { c.sql += " AND " + c.bind(pattern, args...) }
 
 func (c *condition) records(tx sqldb.Tx, size int, offset int64) ([]record, error) {
-	query := selectRecord + "WHERE " + c.sql + c.bind(" ORDER BY number DESC LIMIT %s OFFSET %s", size, offset)
-	return sqldb.All(tx, func(rows *sql.Rows, r *record) error { return r.scan(rows) }, query, c.args...)
+	page := c.bind(" ORDER BY number DESC LIMIT %s OFFSET %s", size, offset)
+	return loadRecords(tx, c.sql+page, c.args...)
 }
 
 func (s *Store) where(tx sqldb.Tx, q Query) (*condition, error) {

@@ -80,37 +80,57 @@ func (s *Store) CreateType(ctx context.Context, t Type) (Type, error) {
 	})
 }
 
-// UpdateType replaces a type. It is a conflict to drop or retype an attribute that an object has,
-// or to require one that an object lacks.
-func (s *Store) UpdateType(ctx context.Context, t Type) (Type, error) {
-	if err := t.normalize(); err != nil {
-		return Type{}, err
-	}
-	return t, s.db.Write(ctx, func(tx sqldb.Tx) error {
-		old, err := loadType(tx, t.ID)
+// UpdateType lets edit change a type, in one transaction. edit may run more than once, and must not call s.
+// It is a conflict to drop or retype an attribute that an object has, or to require one that an object lacks.
+func (s *Store) UpdateType(ctx context.Context, id string, edit func(*Type) error) (Type, error) {
+	var t Type
+	err := s.db.Write(ctx, func(tx sqldb.Tx) error {
+		old, err := loadType(tx, id)
 		if err != nil {
 			return err
 		}
-		for _, a := range slices.Concat(old.Attributes, t.Attributes) {
-			was, _ := old.attribute(a.Name)
-			now, _ := t.attribute(a.Name)
-			if was == now {
-				continue
-			}
-			var objects, having int
-			err := tx.Row(`SELECT COUNT(*), COUNT(v.name) FROM weir_sensor_objects o
-				LEFT JOIN weir_sensor_object_values v ON v.object = o.number AND v.name = $1 WHERE o.type = $2`, a.Name, t.ID).Scan(&objects, &having)
-			switch {
-			case err != nil:
-				return err
-			case having > 0 && was.Type != now.Type:
-				return fault.Conflict("%d objects have the attribute %q, so it cannot be dropped or given another type", having, a.Name)
-			case now.Required && having < objects:
-				return fault.Conflict("%d objects lack the attribute %q, so it cannot be required", objects-having, a.Name)
-			}
+		t = old
+		t.Attributes = slices.Clone(old.Attributes)
+		if err := edit(&t); err != nil {
+			return err
+		}
+		if err := t.normalize(); err != nil {
+			return err
+		}
+		if t.ID != id {
+			return fault.Invalid("id: a type's id cannot be changed")
+		}
+		if err := checkObjectsFit(tx, old, t); err != nil {
+			return err
 		}
 		return saveType(tx, t)
 	})
+	if err != nil {
+		return Type{}, err
+	}
+	return t, nil
+}
+
+func checkObjectsFit(tx sqldb.Tx, old, t Type) error {
+	for _, a := range slices.Concat(old.Attributes, t.Attributes) {
+		was, _ := old.attribute(a.Name)
+		now, _ := t.attribute(a.Name)
+		if was == now {
+			continue
+		}
+		var objects, having int
+		err := tx.Row(`SELECT COUNT(*), COUNT(v.name) FROM weir_sensor_objects o
+				LEFT JOIN weir_sensor_object_values v ON v.object = o.number AND v.name = $1 WHERE o.type = $2`, a.Name, t.ID).Scan(&objects, &having)
+		switch {
+		case err != nil:
+			return err
+		case having > 0 && was.Type != now.Type:
+			return fault.Conflict("%d objects have the attribute %q, so it cannot be dropped or given another type", having, a.Name)
+		case now.Required && having < objects:
+			return fault.Conflict("%d objects lack the attribute %q, so it cannot be required", objects-having, a.Name)
+		}
+	}
+	return nil
 }
 
 // DeleteType removes a type that has no objects.
