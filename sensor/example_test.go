@@ -131,7 +131,7 @@ func ExampleFeed() {
 	defer remove()
 
 	feed, err := sensor.NewFeed(sensor.FeedConfig{Service: service, Datasets: map[string]sensor.Binding{
-		"samples": {Model: "wq", TimeColumn: "taken_at", Station: "S2", Columns: map[string]string{"do": "oxygen"}},
+		"samples": {Model: "wq", TimeColumn: "taken_at", Station: "S2", Columns: map[string]string{"oxygen": "do"}},
 	}})
 	check(err)
 

@@ -34,7 +34,7 @@ type Binding struct {
 	TimeColumn string
 	// Station is the station of a dataset that has no columns for the id fields.
 	Station string
-	// Columns maps a field's ID to its column, where the names differ.
+	// Columns maps a column to a field's ID where the names differ, or to "" to leave the column out.
 	Columns map[string]string
 	// Deletes makes a deleted row erase its reading, which needs the time and the station in the row's key.
 	// By default the reading stays, since stations prune their own tables.
@@ -49,7 +49,7 @@ type Feed struct {
 }
 
 // NewFeed returns a Feed. The models need not exist yet: a page of a listed dataset fails, to be sent again,
-// until its model has the fields that the Binding names.
+// while its Binding does not fit the model or the records' columns.
 func NewFeed(cfg FeedConfig) (*Feed, error) {
 	if cfg.Service == nil {
 		return nil, errors.New("sensor: invalid feed config: Service is required")
@@ -93,17 +93,19 @@ func (f *Feed) Apply(ctx context.Context, page weir.Page) (receipt weir.Receipt,
 func (f *Feed) convert(tx sqldb.Tx, records []weir.Record) (entry journal.Entry, refusals []weir.Refusal, err error) {
 	readers := map[string]*recordReader{}
 	for _, record := range records {
+		binding, listed := f.datasets[record.Dataset]
 		reader := readers[record.Dataset]
 		if reader == nil {
-			binding, listed := f.datasets[record.Dataset]
 			if reader, err = newRecordReader(tx, f.service, record.Dataset, binding); err != nil {
 				return nil, nil, err
 			}
-			// The fault is not the records', and behind a broker nobody would keep them.
-			if listed && reader.mistake != nil {
-				return nil, nil, fmt.Errorf("sensor: the pages of dataset %q wait for their model: %w", record.Dataset, reader.mistake)
-			}
 			readers[record.Dataset] = reader
+		}
+		// The fault is not the record's, and behind a broker nobody would keep it.
+		if listed {
+			if err := reader.misfit(record); err != nil {
+				return nil, nil, fmt.Errorf("sensor: the pages of dataset %q wait until its Binding fits: %w", record.Dataset, err)
+			}
 		}
 		if longer, err := reader.append(entry, record); err != nil {
 			refusals = append(refusals, weir.Refusal{RecordID: record.ID, Reason: err.Error()})

@@ -25,7 +25,7 @@ func stationRecord(op weir.Op, at string, oxygen, ph weir.Value) weir.Record {
 
 func newFeed(t *testing.T, s *sensor.Service, deletes bool) *sensor.Feed {
 	feed, err := sensor.NewFeed(sensor.FeedConfig{Service: s, Datasets: map[string]sensor.Binding{
-		"samples": {Model: "wq", TimeColumn: "taken", Station: "S1", Columns: map[string]string{"do": "o2"}, Deletes: deletes},
+		"samples": {Model: "wq", TimeColumn: "taken", Station: "S1", Columns: map[string]string{"o2": "do"}, Deletes: deletes},
 	}})
 	require.NoError(t, err)
 	return feed
@@ -68,7 +68,7 @@ func TestFeedTurnsRecordsIntoReadings(t *testing.T) {
 func TestAListedDatasetWaitsForItsModel(t *testing.T) {
 	onBoth(t, func(t *testing.T, s *sensor.Service) {
 		feed, err := sensor.NewFeed(sensor.FeedConfig{Service: s, Datasets: map[string]sensor.Binding{
-			"samples": {Model: "later", TimeColumn: "taken", Columns: map[string]string{"do": "o2"}},
+			"samples": {Model: "later", TimeColumn: "taken", Columns: map[string]string{"o2": "do"}},
 		}})
 		require.NoError(t, err)
 		header, record := weir.Header{Publisher: "S1"}.Next(), stationRecord(weir.OpUpsert, "12:00", weir.Int(8), weir.Int(7))
@@ -81,12 +81,37 @@ func TestAListedDatasetWaitsForItsModel(t *testing.T) {
 		waits(`there is no model "later"`)
 		_, err = s.CreateModel(t.Context(), sensor.Model{ID: "later", Fields: []sensor.Field{{ID: "ph"}}})
 		require.NoError(t, err)
-		waits(`maps "do", which is no field`)
+		waits(`maps to "do", which is no field`)
 		_, err = s.AddFields(t.Context(), "later", sensor.Field{ID: "do"})
 		require.NoError(t, err)
 		_, err = apply(t, feed, header, record)
 		require.NoError(t, err)
 		require.Equal(t, []string{" 04-01 12:00 7 8"}, show(s.Rows(t.Context(), sensor.Query{Model: "later"})))
+	})
+}
+
+func TestAListedDatasetWaitsForABindingThatFits(t *testing.T) {
+	onBoth(t, func(t *testing.T, s *sensor.Service) {
+		header, record := weir.Header{Publisher: "S1"}.Next(), stationRecord(weir.OpUpsert, "12:00", weir.Int(8), weir.Int(7))
+		send := func(b sensor.Binding) error {
+			b.Model = "wq"
+			feed, err := sensor.NewFeed(sensor.FeedConfig{Service: s, Datasets: map[string]sensor.Binding{"samples": b}})
+			require.NoError(t, err)
+			_, err = apply(t, feed, header, record)
+			return err
+		}
+		for want, b := range map[string]sensor.Binding{
+			"no column oxygen":     {TimeColumn: "taken", Station: "S1", Columns: map[string]string{"oxygen": "do"}},
+			"no column time":       {Station: "S1"},
+			"no column station":    {TimeColumn: "taken"},
+			"2 values name the":    {TimeColumn: "taken", Station: sensor.Station("淮河", "7")},
+			"named after a sensor": {TimeColumn: "taken", Station: "S1", Columns: map[string]string{"PH": ""}},
+			"two columns map":      {TimeColumn: "taken", Station: "S1", Columns: map[string]string{"o2": "do", "ph": "do"}},
+		} {
+			require.ErrorContains(t, send(b), want)
+		}
+		require.NoError(t, send(sensor.Binding{TimeColumn: "taken", Station: "S1", Columns: map[string]string{"ph": "do"}}))
+		require.Equal(t, []string{"S1 04-01 12:00 7 _"}, show(s.Rows(t.Context(), sensor.Query{Model: "wq"})))
 	})
 }
 

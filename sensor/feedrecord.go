@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -18,8 +19,10 @@ import (
 type recordReader struct {
 	Binding
 	model   *schema
+	columns map[*column]string // without the fields that no column may feed
 	clock   cell.Clock
-	mistake error // in the Binding, or the lack of its model
+	mistake error        // in the Binding, or the lack of its model
+	fitting *weir.Schema // the last that misfit has passed
 }
 
 func newRecordReader(tx sqldb.Tx, s *Service, dataset string, b Binding) (*recordReader, error) {
@@ -28,15 +31,73 @@ func newRecordReader(tx sqldb.Tx, s *Service, dataset string, b Binding) (*recor
 	if r.model, r.mistake = loadSchema(tx, b.Model); r.mistake != nil && !errors.Is(r.mistake, ErrNotFound) && !errors.Is(r.mistake, ErrInvalid) {
 		return nil, r.mistake
 	}
-	for id := range b.Columns {
-		if r.mistake == nil && r.model.byID[id] == nil {
-			r.mistake = fmt.Errorf("the binding of dataset %q maps %q, which is no field of model %q", dataset, id, b.Model)
-		}
+	if r.mistake == nil {
+		r.mistake = r.mapColumns()
 	}
 	return r, nil
 }
 
-func (r *recordReader) columnOf(c *column) string { return cmp.Or(r.Columns[c.ID], c.ID) }
+func (r *recordReader) mapColumns() error {
+	r.columns = map[*column]string{}
+	mapped := map[string]bool{}
+	for _, name := range slices.Sorted(maps.Keys(r.Columns)) {
+		mapped[strings.ToLower(name)] = true
+		switch id := r.Columns[name]; {
+		case id == "":
+		case r.model.byID[id] == nil:
+			return fmt.Errorf("the column %s maps to %q, which is no field of model %q", name, id, r.Model)
+		case r.columns[r.model.byID[id]] != "":
+			return fmt.Errorf("two columns map to the field %q", id)
+		default:
+			r.columns[r.model.byID[id]] = name
+		}
+	}
+	for id, c := range r.model.byID {
+		if r.columns[c] == "" && !mapped[strings.ToLower(id)] {
+			r.columns[c] = id
+		}
+	}
+	return nil
+}
+
+// misfit finds what would spoil every record of this one's columns. Only an upsert is sure to have them all.
+func (r *recordReader) misfit(record weir.Record) error {
+	if r.mistake != nil || record.Op != weir.OpUpsert || record.Row.Schema() == r.fitting {
+		return r.mistake
+	}
+	needed := []string{r.TimeColumn}
+	for name, id := range r.Columns {
+		if id != "" {
+			needed = append(needed, name)
+		}
+	}
+	for _, f := range r.model.idFields {
+		if r.Station == "" {
+			needed = append(needed, cmp.Or(r.columns[f], f.ID))
+		}
+	}
+	for _, name := range needed {
+		if record.Row.Schema().Index(name) < 0 {
+			return fmt.Errorf("the records have no column %s", name)
+		}
+	}
+	if _, err := r.model.canonicalStation(r.Station); err != nil && r.Station != "" {
+		return err
+	}
+	if _, err := r.sensorsOf(record.Row); err != nil {
+		return err
+	}
+	r.fitting = record.Row.Schema()
+	return nil
+}
+
+func (r *recordReader) sensorsOf(row weir.Row) ([]*column, error) {
+	sensors := slices.DeleteFunc(slices.Clone(r.model.sensors), func(c *column) bool { return row.Schema().Index(r.columns[c]) < 0 })
+	if len(sensors) == 0 {
+		return nil, fmt.Errorf("no column is named after a sensor of model %q", r.Model)
+	}
+	return sensors, nil
+}
 
 func (r *recordReader) append(entry journal.Entry, record weir.Record) (journal.Entry, error) {
 	switch {
@@ -48,21 +109,20 @@ func (r *recordReader) append(entry journal.Entry, record weir.Record) (journal.
 		return nil, errors.New("a truncate does not erase readings")
 	}
 	row := record.Row
-	sensors := slices.DeleteFunc(slices.Clone(r.model.sensors), func(c *column) bool { return row.Schema().Index(r.columnOf(c)) < 0 })
+	sensors, err := r.sensorsOf(row)
 	if record.Op == weir.OpDelete {
-		if len(sensors) == 0 {
+		if err != nil { // The row is only its key.
 			sensors = r.model.sensors
 		}
 		return r.erase(entry, row, sensors)
 	}
-	if len(sensors) == 0 {
-		return nil, fmt.Errorf("no column is named after a sensor of model %q", r.Model)
+	if err != nil {
+		return nil, err
 	}
 	if record.FormerKey != nil {
-		if slices.ContainsFunc(sensors, func(c *column) bool { return row.Get(r.columnOf(c)).IsAbsent() }) {
+		if slices.ContainsFunc(sensors, func(c *column) bool { return row.Get(r.columns[c]).IsAbsent() }) {
 			return nil, errors.New("the row moved to another key without all its values")
 		}
-		var err error
 		if entry, err = r.erase(entry, row.WithKey(record.FormerKey), sensors); err != nil {
 			return nil, err
 		}
@@ -87,7 +147,7 @@ func (r *recordReader) write(entry journal.Entry, row weir.Row, sensors []*colum
 		return nil, err
 	}
 	for _, c := range sensors {
-		source := row.Get(r.columnOf(c))
+		source := row.Get(r.columns[c])
 		if source.IsAbsent() {
 			continue
 		}
@@ -120,7 +180,7 @@ func (c *column) fromWeir(v weir.Value) (Value, error) {
 func (r *recordReader) begin(entry journal.Entry, row weir.Row) (journal.Entry, error) {
 	idValues, defaults := make([]string, len(r.model.idFields)), strings.Split(r.Station, stationSeparator)
 	for i, f := range r.model.idFields {
-		if idValues[i] = row.Get(r.columnOf(f)).String(); row.Schema().Index(r.columnOf(f)) < 0 && len(defaults) == len(idValues) {
+		if idValues[i] = row.Get(r.columns[f]).String(); row.Schema().Index(r.columns[f]) < 0 && len(defaults) == len(idValues) {
 			idValues[i] = defaults[i]
 		}
 	}
