@@ -32,14 +32,13 @@ func (r *Reader) joinDate(date, clock string) (string, error) {
 	if date != "" {
 		clock = paddedClock.ReplaceAllString(clock, "")
 	}
-	if clock == "" || r.Clock.LooksLikeTime(clock) {
-		return clock, nil
-	}
 	days, dateErr := strconv.ParseFloat(date, 64)
 	fraction, clockErr := strconv.ParseFloat(clock, 64)
 	serials := r.Clock.Serials && dateErr == nil && clockErr == nil && 0 <= fraction && fraction <= 1
 	date = paddedDate.ReplaceAllString(date, "")
 	switch {
+	case clock == "", !serials && r.Clock.LooksLikeTime(clock):
+		return clock, nil
 	case serials && days != math.Trunc(days), strings.Contains(date, ":"):
 		return "", errors.New("is given twice: the date's column has a time of day too")
 	case serials:
