@@ -221,7 +221,13 @@ func (r *importRun) commit(ctx context.Context) error {
 		if err := r.drain(tx); err != nil {
 			return err
 		}
-		return r.store(tx, r.batch)
+		store := r.storer(tx)
+		for station, sensors := range r.batch {
+			if err := store(station, sensors); err != nil {
+				return err
+			}
+		}
+		return nil
 	})
 	if err != nil {
 		return err

@@ -173,32 +173,35 @@ func (s *Service) settle(ctx context.Context) error {
 
 func (s *Service) drain(tx sqldb.Tx) error {
 	s.unsettled.Store(0)
-	return journal.Drain(tx, func(batch series.Batch) error { return s.store(tx, batch) })
+	return journal.Drain(tx, s.storer(tx))
 }
 
-// store merges a batch into chunks. It drops the points of a sensor that has been removed since.
-func (s *Service) store(tx sqldb.Tx, batch series.Batch) error {
+// storer returns what merges a station's points into chunks. It drops those of a sensor that has been removed since.
+func (s *Service) storer(tx sqldb.Tx) func(series.Station, series.Sensors) error {
 	models := map[string]*schema{}
-	for station, sensors := range batch {
-		if len(sensors) == 0 {
-			continue
+	return func(station series.Station, sensors series.Sensors) (err error) {
+		if models[station.Model] == nil {
+			if models[station.Model], err = loadSchema(tx, station.Model); err != nil {
+				return err
+			}
 		}
-		id, err := ensureStation(tx, station)
-		if err == nil && models[station.Model] == nil {
-			models[station.Model], err = loadSchema(tx, station.Model)
-		}
-		if err != nil {
-			return err
-		}
+		var id int64
 		for _, c := range models[station.Model].sensors {
-			if points := sensors[c.key]; points != nil {
-				if err := s.series(tx, id, c).Merge(*points); err != nil {
+			points := sensors[c.key]
+			if points == nil || len(*points) == 0 {
+				continue
+			}
+			if id == 0 {
+				if id, err = ensureStation(tx, station); err != nil {
 					return err
 				}
 			}
+			if err := s.series(tx, id, c).Merge(*points); err != nil {
+				return err
+			}
 		}
+		return nil
 	}
-	return nil
 }
 
 func (s *Service) series(tx sqldb.Tx, station int64, c *column) series.Series {

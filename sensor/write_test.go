@@ -231,3 +231,21 @@ func TestAFullQueueRefusesAndLosesNothing(t *testing.T) {
 		require.Equal(t, []string{"S1 04-01 12:00 0 _", "S1 04-01 13:00 1 _"}, show(s.Rows(t.Context(), sensor.Query{Model: "wq"})))
 	})
 }
+
+func TestOneCommitKeepsModelsAndStationsApart(t *testing.T) {
+	onBoth(t, func(t *testing.T, s *sensor.Service) {
+		ctx := t.Context()
+		_, err := s.CreateModel(ctx, everyType())
+		require.NoError(t, err)
+		require.NoError(t, s.Write(ctx, append(extremes(),
+			sensor.Reading{Model: "wq", Station: "S1", Time: noon, Values: values{"do": sensor.Int(1)}},
+			sensor.Reading{Model: "wq", Station: "S2", Time: noon, Values: values{"ph": sensor.Int(2)}},
+			sensor.Reading{Model: "wq", Station: "silent", Time: noon, Values: values{"ph": {}}},
+			sensor.Reading{Model: "wq", Station: "S1", Time: noon, Values: values{"do": sensor.Int(3)}})...))
+		require.Equal(t, []string{"S1 04-01 12:00 3 _", "S2 04-01 12:00 _ 2"}, show(s.Rows(ctx, sensor.Query{Model: "wq"})))
+		stations, err := s.Stations(ctx, "wq")
+		require.NoError(t, err)
+		require.Equal(t, []string{"S1", "S2"}, stations)
+		requireExtremes(t, s, "all")
+	})
+}

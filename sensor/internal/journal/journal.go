@@ -117,31 +117,31 @@ func Newest(tx sqldb.Tx) (id int64, err error) {
 	return id, err
 }
 
-// Drain removes the entries that the journal now holds, and hands them to store in order, in batches of bounded size.
-// tx must be the component's writer.
-func Drain(tx sqldb.Tx, store func(series.Batch) error) error {
+// Drain removes the entries that the journal now holds, and hands each station's points to store in order, in
+// bounded memory. tx must be the component's writer, and store must not keep the points.
+func Drain(tx sqldb.Tx, store func(series.Station, series.Sensors) error) error {
 	newest, err := Newest(tx)
 	if err != nil || newest == 0 {
 		return err
 	}
-	batch, size := series.Batch{}, 0
+	taken, size := backlog{}, 0
 	for {
 		entries, err := take(tx, newest)
 		if err != nil {
 			return err
 		}
 		if len(entries) == 0 {
-			return store(batch)
+			return taken.flush(store)
 		}
 		for _, e := range entries {
-			if err := e.data.addTo(batch); err != nil {
+			if err := taken.add(e.data); err != nil {
 				return err
 			}
 			if size += len(e.data); size >= drainBytes {
-				if err := store(batch); err != nil {
+				if err := taken.flush(store); err != nil {
 					return err
 				}
-				batch, size = series.Batch{}, 0
+				size = 0
 			}
 		}
 	}

@@ -36,6 +36,7 @@ type Tx struct {
 	ctx      context.Context
 	tx       *sql.Tx
 	compiled *statements
+	own      map[string]*sql.Stmt // compiled or bound for this transaction, which closes them
 }
 
 // Write runs do in a durable transaction. Across all instances, a component has one such writer at a time.
@@ -91,7 +92,7 @@ func (d *DB) transact(ctx context.Context, opts *sql.TxOptions, do func(Tx) erro
 		return err
 	}
 	defer func() { _ = tx.Rollback() }() // It has nothing to add to do's error.
-	if err := do(Tx{ctx, tx, d.compiled}); err != nil {
+	if err := do(Tx{ctx, tx, d.compiled, map[string]*sql.Stmt{}}); err != nil {
 		return err
 	}
 	return tx.Commit()
@@ -143,8 +144,8 @@ func (t Tx) Exec(query string, args ...any) (int64, error) {
 	if err := checkText(args); err != nil {
 		return 0, err
 	}
-	if stmt := t.compiled.get(query); stmt != nil {
-		return affected(t.tx.StmtContext(t.ctx, stmt).ExecContext(t.ctx, args...))
+	if stmt := t.statement(query); stmt != nil {
+		return affected(stmt.ExecContext(t.ctx, args...))
 	}
 	return affected(t.tx.ExecContext(t.ctx, query, args...))
 }
@@ -165,8 +166,8 @@ func (t Tx) query(query string, args []any) (*sql.Rows, error) {
 	if err := checkText(args); err != nil {
 		return nil, err
 	}
-	if stmt := t.compiled.get(query); stmt != nil {
-		return t.tx.StmtContext(t.ctx, stmt).QueryContext(t.ctx, args...)
+	if stmt := t.statement(query); stmt != nil {
+		return stmt.QueryContext(t.ctx, args...)
 	}
 	return t.tx.QueryContext(t.ctx, query, args...)
 }

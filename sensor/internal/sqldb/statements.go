@@ -28,6 +28,22 @@ func (s *statements) get(query string) *sql.Stmt {
 	return stmt
 }
 
+// statement returns nil for one that is to be run as text. The transaction keeps each binding until it ends,
+// so one for every call would grow with the work.
+func (t Tx) statement(query string) *sql.Stmt {
+	stmt, seen := t.own[query]
+	if seen || t.compiled == nil {
+		return stmt
+	}
+	if stmt = t.compiled.get(query); stmt != nil {
+		stmt = t.tx.StmtContext(t.ctx, stmt)
+	} else {
+		stmt, _ = t.tx.PrepareContext(t.ctx, query) // The text will fail alike.
+	}
+	t.own[query] = stmt
+	return stmt
+}
+
 // compileWanted is called between transactions. A statement that fails is run as text, and wanted again.
 func (s *statements) compileWanted(ctx context.Context, pool *sql.DB) {
 	if s == nil {

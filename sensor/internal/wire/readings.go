@@ -17,7 +17,7 @@ import (
 
 // Readings reads the body of a write: one record or an array, in the present form or the older one.
 func Readings(body []byte, zone *time.Location) ([]sensor.Reading, error) {
-	if !json.Valid(body) || !utf8.Valid(body) {
+	if !valid(body) {
 		return nil, Decode("", body, new(json.RawMessage))
 	}
 	root := gjson.ParseBytes(body)
@@ -36,11 +36,16 @@ func Readings(body []byte, zone *time.Location) ([]sensor.Reading, error) {
 	return readings, nil
 }
 
+// valid prefers gjson, which is several times faster but recurses without a limit.
+func valid(body []byte) bool {
+	const shallow = 10_000 // encoding/json's limit of depth
+	return utf8.Valid(body) && (len(body) <= shallow && gjson.ValidBytes(body) || json.Valid(body))
+}
+
 func reading(node gjson.Result, zone *time.Location) (r sensor.Reading, err error) {
 	if !node.IsObject() {
 		return r, fault.Invalid("a record must be an object with fieldGroupId, sampleTime and fields")
 	}
-	r.Values = map[string]sensor.Value{}
 	for key, value := range node.ForEach {
 		switch key.Str {
 		case "fieldGroupId":
@@ -50,9 +55,9 @@ func reading(node gjson.Result, zone *time.Location) (r sensor.Reading, err erro
 		case "sampleTime":
 			r.Time, err = readingTime(key.Str, value, zone)
 		case "fields":
-			err = addValues(r.Values, key.Str, "fieldId", "fieldValue", value)
+			r.Values, err = addValues(r.Values, key.Str, "fieldId", "fieldValue", value)
 		case "sensorData":
-			err = addValues(r.Values, key.Str, "sensorId", "sensorValue", value)
+			r.Values, err = addValues(r.Values, key.Str, "sensorId", "sensorValue", value)
 		}
 		if err != nil {
 			return r, err
@@ -76,11 +81,21 @@ func name(path string, node gjson.Result) (string, error) {
 	return node.String(), nil
 }
 
-func addValues(values map[string]sensor.Value, path, idKey, valueKey string, list gjson.Result) error {
+func addValues(values map[string]sensor.Value, path, idKey, valueKey string, list gjson.Result) (map[string]sensor.Value, error) {
 	if !list.IsArray() {
-		return fault.Invalid("%s must be an array", path)
+		return nil, fault.Invalid("%s must be an array", path)
 	}
+	if values == nil {
+		values = make(map[string]sensor.Value, min(len(list.Raw)/32, 32)) // An item takes about 32 bytes.
+	}
+	opening, middle := `{"`+idKey+`":"`, `","`+valueKey+`":`
 	for index, item := range list.ForEach {
+		if id, x, ok := compactFraction(item.Raw, opening, middle); ok {
+			if _, twice := values[id]; !twice {
+				values[id] = sensor.Float(x)
+				continue
+			}
+		}
 		var id, node gjson.Result
 		for key, member := range item.ForEach {
 			switch key.Str {
@@ -94,15 +109,31 @@ func addValues(values map[string]sensor.Value, path, idKey, valueKey string, lis
 		v, ok := value(node)
 		switch {
 		case id.Type != gjson.String:
-			return fault.Invalid("%s[%d].%s must be a string", path, index.Int(), idKey)
+			return nil, fault.Invalid("%s[%d].%s must be a string", path, index.Int(), idKey)
 		case twice:
-			return fault.Invalid("%s[%d].%s: %q is there twice", path, index.Int(), idKey, id.Str)
+			return nil, fault.Invalid("%s[%d].%s: %q is there twice", path, index.Int(), idKey, id.Str)
 		case !ok:
-			return fault.Invalid("%s[%d].%s of %s must be a finite number, a string, a boolean or null", path, index.Int(), valueKey, id.Str)
+			return nil, fault.Invalid("%s[%d].%s of %s must be a finite number, a string, a boolean or null", path, index.Int(), valueKey, id.Str)
 		}
 		values[id.Str] = v
 	}
-	return nil
+	return values, nil
+}
+
+// compactFraction reads valid JSON such as {"fieldId":"do","fieldValue":8.6}, which is nearly every value that
+// stations send, several times faster than gjson.
+func compactFraction(item, opening, middle string) (id string, x float64, ok bool) {
+	rest, opened := strings.CutPrefix(item, opening)
+	end := strings.IndexByte(rest, '"')
+	if !opened || end < 0 || strings.IndexByte(rest[:end], '\\') >= 0 {
+		return "", 0, false
+	}
+	number, ok := strings.CutPrefix(rest[end:len(rest)-1], middle)
+	if !ok || strings.IndexByte(number, '.') < 0 {
+		return "", 0, false
+	}
+	x, err := strconv.ParseFloat(number, 64)
+	return rest[:end], x, err == nil
 }
 
 func value(node gjson.Result) (v sensor.Value, ok bool) {
