@@ -1,13 +1,15 @@
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/weir
 PACKAGES := ./...
 
-.PHONY: test lint build tools bench soak grammar release apidiff
+.PHONY: test lint build tools bench soak fuzz grammar release apidiff
 
 # The build, the linters and the tests share one compilation, with the race detector. It leaves out
 # debugging data, and does not watch SQLite's translated C, which it would slow tenfold.
 test lint build: export GOFLAGS := $(shell go env GOFLAGS) -race -gcflags=all=-dwarf=false '-gcflags=modernc.org/sqlite/lib=-dwarf=false -race=false'
 test lint build: export GOGC := 400
 
+# Tests run in a zone that is not UTC and has skipped hours, as users' hosts do.
+test: export TZ := Asia/Shanghai
 test: lint
 	WEIR_REQUIRE_SERVERS=1 go test -vet=off -p 3 -timeout 15m $(PACKAGES)
 
@@ -28,6 +30,9 @@ bench:
 
 soak: tools
 	WEIR_REQUIRE_SERVERS=1 go test -count 1 -v -parallel 8 -timeout 45m ./internal/soak -faults $(or $(FAULTS),200) -seed $(or $(SEED),1)
+
+fuzz:
+	tools/fuzz.sh $(or $(FUZZTIME),30s)
 
 grammar:
 	tools/grammar/check.sh

@@ -103,7 +103,10 @@ func (t *term) run(ctx context.Context) error {
 	for _, d := range t.sinks {
 		work = append(work, d.run)
 		if runner, ok := d.sink.(Runner); ok {
-			work = append(work, runner.Run)
+			work = append(work, func(ctx context.Context) (err error) {
+				defer catchPanic("sink "+d.name, &err)
+				return runner.Run(ctx)
+			})
 		}
 	}
 	for _, run := range work {

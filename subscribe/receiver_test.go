@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
+	"crypto/tls"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -31,8 +32,11 @@ func newReceiver(t testing.TB, applier subscribe.Applier, maxPageSize int) *subs
 
 func TestPagesCrossTLS(t *testing.T) {
 	s := newSite(t, onSQLite)
-	server := httptest.NewTLSServer(newReceiver(t, s.applier, 100_000))
+	server := httptest.NewUnstartedServer(newReceiver(t, s.applier, 100_000))
+	server.TLS = &tls.Config{ClientAuth: tls.RequireAnyClientCert}
+	server.StartTLS()
 	defer server.Close()
+	server.Client().Transport.(*http.Transport).TLSClientConfig.Certificates = server.TLS.Certificates
 	send := func(token string, page weir.Page) (weir.Receipt, error) {
 		return distribute.HTTPSink{URL: server.URL, Token: token, Client: server.Client()}.Send(t.Context(), page)
 	}

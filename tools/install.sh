@@ -25,7 +25,7 @@ conda_forge() {
 	"$conda" create -y -q -p "$cache/$1" --override-channels -c conda-forge "$2" >/dev/null
 }
 
-debian gcc libc6-dev python3 mariadb-server postgresql nats-server chromium fonts-noto-cjk "$@"
+debian gcc libc6-dev python3 tzdata mariadb-server postgresql nats-server chromium fonts-noto-cjk "$@"
 
 if [ ! -x "$cache/mysql/bin/mysqld" ]; then
 	if [ -n "$conda" ]; then
