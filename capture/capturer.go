@@ -108,7 +108,8 @@ type Poller interface {
 }
 
 // A Revision is a new configuration of a Capturer. The publisher checks it, and its mapper against
-// its Catalog, and then puts both in force at one moment.
+// its Catalog, and then puts both in force at one moment. The mapper goes on using that Catalog,
+// so a log's must also have the capturer's Settle and OldColumns.
 type Revision interface {
 	Checker
 	drivers.Catalog

@@ -102,6 +102,13 @@ func (t *term) commitQueued(ctx context.Context, first *entry) error {
 		if err := t.commitEntries(ctx, entries[:cut]); err != nil {
 			return err
 		}
+		select {
+		case s := <-t.steps: // under steady load there is always a rest
+			if err := t.commitStep(ctx, s); err != nil {
+				return err
+			}
+		default:
+		}
 	}
 	return nil
 }
@@ -184,9 +191,10 @@ func (t *term) draftOf(ctx context.Context, entries []*entry) (d *draft, fault, 
 		if fault = d.addEntries(ctx, entries); fault != nil && ctx.Err() != nil {
 			return nil, nil, ctx.Err()
 		} else if fault == nil || weir.IsFatal(fault) {
+			t.shared.view(func() { t.mapperFails = false })
 			return d, fault, nil
 		}
-		t.shared.update(func() { t.source.LastError = fault.Error() })
+		t.shared.update(func() { t.source.LastError, t.mapperFails = fault.Error(), true })
 		t.log.Warn("mapping failed; retrying", "error", fault)
 		select {
 		case <-time.After(pacer.Next()):

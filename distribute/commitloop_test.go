@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/capture"
 	"github.com/weir/weir/distribute"
 	"github.com/weir/weir/mapping"
 )
@@ -138,4 +139,21 @@ func (idlePoller) RunNow(context.Context, ...string) error    { return nil }
 func (idlePoller) SetCleared(context.Context, []string) error { return nil }
 func (idlePoller) NotDue(_ context.Context, _ string, keys []weir.Key) ([]bool, error) {
 	return make([]bool, len(keys)), nil
+}
+
+// An endlessSource always has more than a page waiting.
+type endlessSource struct{}
+
+func (endlessSource) Capture(ctx context.Context, _ capture.Position, emit capture.Emit) (err error) {
+	for err == nil {
+		err = emit(ctx, capture.Batch{Changes: []weir.Change{insert(1, strings.Repeat("x", 100<<10), "b")}})
+	}
+	return err
+}
+
+func TestAnOperatorIsServedWhileTheSourceNeverRests(t *testing.T) {
+	f := newFlow(t)
+	f.config.Source, f.config.PageRecords, f.centre.outage = endlessSource{}, 1, errors.New("down")
+	f.start().await(func(s distribute.Status) bool { return s.Page > 100 })
+	require.NoError(t, f.Pause(t.Context(), "other"))
 }

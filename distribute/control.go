@@ -14,7 +14,6 @@ import (
 	"github.com/weir/weir/drivers"
 	"github.com/weir/weir/internal/ledger"
 	"github.com/weir/weir/internal/retry"
-	"github.com/weir/weir/mapping"
 )
 
 // Flush waits until the refreshes have ended and every sink has all that the source held when it was
@@ -27,6 +26,9 @@ func (p *Publisher) Flush(ctx context.Context) error {
 		}
 		var unpolled error
 		if poller, ok := t.config.Source.(capture.Poller); ok {
+			if err := t.awaitClearing(ctx); err != nil {
+				return err
+			}
 			unpolled = poller.RunNow(ctx)
 		}
 		in := t.intake
@@ -86,7 +88,7 @@ func (p *Publisher) Publish(ctx context.Context, records []weir.Record, sinks ..
 
 func (d *draft) setDataset(dataset string, state datasetState) {
 	d.datasets = maps.Clone(d.datasets)
-	if d.datasets[dataset] = state; state == (datasetState{}) {
+	if d.datasets[dataset] = state; !state.Paused && !state.Cleared && state.DroppedThrough == 0 {
 		delete(d.datasets, dataset)
 		d.commit.State[datasetPrefix+dataset] = nil
 	} else {
@@ -120,9 +122,8 @@ func (p *Publisher) Pause(ctx context.Context, dataset string) error {
 // mayFeed is false only where the source lists its tables and the mapper says where each goes.
 func (p *Publisher) mayFeed(dataset string) bool {
 	catalog, lists := p.config.Source.(drivers.Catalog)
-	describer, describes := p.Mapper().(mapping.Describer)
-	return !lists || !describes || slices.ContainsFunc(catalog.Tables(), func(table string) bool {
-		return slices.ContainsFunc(describer.Feeds(table), func(f mapping.Feed) bool { return f.Dataset == "" || f.Dataset == dataset })
+	return !lists || slices.ContainsFunc(catalog.Tables(), func(table string) bool {
+		return slices.ContainsFunc(datasetsFed(p.Mapper(), table), func(fed string) bool { return fed == "" || fed == dataset })
 	})
 }
 
@@ -130,7 +131,9 @@ func (p *Publisher) mayFeed(dataset string) bool {
 func (p *Publisher) Resume(ctx context.Context, dataset string) error {
 	var wasCleared bool
 	err := p.operate(ctx, "resume dataset "+dataset, func(ctx context.Context, d *draft) error {
-		wasCleared = d.datasets[dataset].Cleared
+		if wasCleared = d.datasets[dataset].Cleared; wasCleared {
+			d.committed = append(d.committed, d.term.askClearing)
+		}
 		d.setDataset(dataset, datasetState{DroppedThrough: d.datasets[dataset].DroppedThrough})
 		// A truncate that waited must go before any live change.
 		keyless, err := d.term.ledger.RejectsByHash(ctx, ledger.HashKey(nil))
@@ -146,7 +149,7 @@ func (p *Publisher) Resume(ctx context.Context, dataset string) error {
 		if err := t.sendResumed(ctx, dataset); err != nil || !wasCleared {
 			return err
 		}
-		return t.clearTables(ctx)
+		return t.awaitClearing(ctx)
 	})
 }
 

@@ -21,8 +21,8 @@ type Publisher struct {
 	config Config
 	ledger *ledger.Ledger
 	mapper atomic.Pointer[mapping.Mapper]
-	// reloading is held for a whole Reload, and clearing to tell a poller its cleared tables.
-	reloading, clearing *semaphore.Weighted
+	// reloading is held for a whole Reload.
+	reloading *semaphore.Weighted
 
 	started   atomic.Bool
 	ready     chan struct{}
@@ -42,7 +42,7 @@ func NewPublisher(config Config) (*Publisher, error) {
 		return nil, fmt.Errorf("distribute: invalid configuration: %w", err)
 	}
 	p := &Publisher{config: config, ledger: (*ledger.Ledger)(config.Store), ready: make(chan struct{})}
-	p.reloading, p.clearing = semaphore.NewWeighted(1), semaphore.NewWeighted(1)
+	p.reloading = semaphore.NewWeighted(1)
 	p.markReady = sync.OnceFunc(func() { close(p.ready) })
 	p.mapper.Store(&config.Mapper)
 	return p, nil

@@ -4,9 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/weir/weir/capture"
+	"github.com/weir/weir/internal/ledger"
 	"github.com/weir/weir/mapping"
 )
 
@@ -32,38 +36,61 @@ func (p *Publisher) Reload(ctx context.Context, r Reload) error {
 	if r.Mapper == nil {
 		r.Mapper = p.Mapper()
 	}
-	if err := p.checkReload(ctx, r); err != nil {
-		return err
+	err := p.checkReload(ctx, r)
+	if err == nil {
+		err = p.within(ctx, func(ctx context.Context, t *term) error { return t.reload(ctx, r, audit) })
 	}
-	return p.within(ctx, func(ctx context.Context, t *term) error {
-		err := t.betweenBatches(ctx, func(_ context.Context, d *draft) error {
-			d.commit.Audits = append(d.commit.Audits, audit)
-			d.committed = append(d.committed, func() {
-				if r.Source != nil {
-					r.Source.Apply()
-				}
-				p.mapper.Store(&r.Mapper)
-			})
-			return nil
-		})
-		if err != nil {
-			return err
-		}
-		if err := t.planBackfill(ctx); err != nil || !t.mayClearTables(r) {
-			return err
-		}
-		return t.clearTables(ctx)
-	})
+	if err != nil && r.Source != nil {
+		p.prepareAgain(ctx)
+	}
+	return err
 }
 
-// mayClearTables spares most reloads the wait for a poller whose databases are all down.
-func (t *term) mayClearTables(r Reload) (may bool) {
-	t.shared.view(func() {
-		for _, state := range t.datasets {
-			may = may || state.Cleared
+func (t *term) reload(ctx context.Context, r Reload, audit ledger.Audit) error {
+	err := t.betweenBatches(ctx, func(d *draft, drained bool) error {
+		d.commit.Audits = append(d.commit.Audits, audit)
+		d.committed = append(d.committed, t.askClearing, func() {
+			if r.Source != nil {
+				r.Source.Apply()
+			}
+			t.mapper.Store(&r.Mapper)
+		})
+		if drained {
+			return nil
 		}
+		return t.checkNoneIsDropped(r)
 	})
-	return may || r.Source != nil
+	if err != nil {
+		return err
+	}
+	return t.planBackfill(ctx)
+}
+
+// checkNoneIsDropped refuses to have the new mapper filter a polled table's queued rows, after which
+// its cursor would go on if it were listed again. It is for the commit loop.
+func (t *term) checkNoneIsDropped(r Reload) error {
+	poller, polls := t.config.Source.(capture.Poller)
+	if !polls {
+		return nil
+	}
+	for _, table := range poller.Tables() {
+		wanted := slices.ContainsFunc(datasetsFed(t.Mapper(), table), func(dataset string) bool { return dataset != "" && !t.datasets[dataset].Cleared })
+		if wanted && datasetsFed(r.Mapper, table) == nil {
+			return fmt.Errorf("distribute: the reload is refused: the mapper is failing, and rows of table %s that wait for it would be dropped; "+
+				"mend the mapper first, or clear that table's datasets", table)
+		}
+	}
+	return nil
+}
+
+// prepareAgain points the mapper back at the source, since it may share bindings with one that was
+// checked against a revision.
+func (p *Publisher) prepareAgain(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+	defer cancel()
+	if err := p.prepare(ctx, p.Mapper()); err != nil {
+		p.config.Logger.Warn("the mapper could not be checked again after a refused reload", "error", err)
+	}
 }
 
 func (r Reload) describe() string {
@@ -96,12 +123,14 @@ func (p *Publisher) checkReload(ctx context.Context, r Reload) error {
 
 // betweenBatches is do at a moment when all that was queued is durable, and no more can be queued.
 // That moment never comes while the mapper fails, so then it does not wait.
-func (t *term) betweenBatches(ctx context.Context, edit func(context.Context, *draft) error) error {
+func (t *term) betweenBatches(ctx context.Context, edit func(d *draft, drained bool) error) error {
+	var isDrained atomic.Bool
 	commit := sync.OnceValue(func() error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		return t.do(t.ctx, edit) // once it is begun, the queue stays shut until it has ended
+		// Once it is begun, the queue stays shut until it has ended.
+		return t.do(t.ctx, func(_ context.Context, d *draft) error { return edit(d, isDrained.Load()) })
 	})
 	done := make(chan error, 2)
 	go func() {
@@ -111,13 +140,14 @@ func (t *term) betweenBatches(ctx context.Context, edit func(context.Context, *d
 		if t.intake.push(&entry{Batch: capture.Batch{Durable: func() { close(drained) }}, urgent: true}) == nil {
 			select {
 			case <-drained:
+				isDrained.Store(true)
 				done <- commit()
 			case <-ctx.Done():
 			}
 		}
 	}()
 	go func() {
-		if t.shared.await(ctx, func() bool { return t.source.LastError != "" }) == nil {
+		if t.shared.await(ctx, func() bool { return t.mapperFails }) == nil {
 			done <- commit()
 		}
 	}()

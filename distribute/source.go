@@ -108,7 +108,8 @@ func (t *term) announce(ctx context.Context, streaming <-chan struct{}) error {
 	if err := t.planBackfill(ctx); err != nil {
 		return err
 	}
-	if err := t.clearTables(ctx); err != nil {
+	t.shared.update(t.askClearing)
+	if err := t.awaitClearing(ctx); err != nil {
 		return err
 	}
 	if err := t.intake.drain(ctx); err != nil {

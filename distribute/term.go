@@ -52,12 +52,18 @@ type term struct {
 	recent   []ledger.Page
 	source   SourceStatus
 	sinks    []*delivery
+	// mapperFails says that the queue cannot drain.
+	mapperFails bool
+	// clearingAsked counts the changes of what is cleared, and clearingDone those that the poller knows.
+	clearingAsked, clearingDone int
 }
 
 // A datasetState is what an operator has done to a dataset.
 type datasetState struct {
 	Paused  bool `json:"paused,omitempty"`
 	Cleared bool `json:"cleared,omitempty"`
+	// Tables are the polled ones that fed the dataset when it was cleared.
+	Tables []string `json:"tables,omitempty"`
 	// DroppedThrough is the last page whose records of the dataset are no longer sent.
 	DroppedThrough uint64 `json:"droppedThrough,omitempty"`
 }
@@ -96,7 +102,7 @@ func (t *term) run(ctx context.Context) error {
 	t.ctx = ctx
 	t.shared.update(t.weighBacklog)
 	t.state.update(func() { t.term = t })
-	work := []func(context.Context) error{t.commitLoop, t.captureLoop, t.upkeep, t.watchSinks}
+	work := []func(context.Context) error{t.commitLoop, t.captureLoop, t.clearLoop, t.upkeep, t.watchSinks}
 	if !t.ledger.Embedded() {
 		work = append(work, t.renewLease)
 	}

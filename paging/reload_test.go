@@ -167,3 +167,42 @@ func TestClearDropsTheCursorOfATableThatIsNoLongerListed(t *testing.T) {
 	require.NoError(t, h.reload(mapping.Combine(bind("a", "D"), bind("b", "B")), "a", "b"))
 	h.expect("D1 D2 D3 D4 D5")
 }
+
+func TestAClearedTableWaitsWhileItHasNoBinding(t *testing.T) {
+	h := newHospital(t, mapping.Combine(bind("a", "A"), bind("b", "B")), "a", "b")
+	h.expect("A1 A2 A3 A4 A5 B1 B2 B3 B4 B5")
+	require.NoError(t, h.publisher.Clear(h.rig.ctx(), "A", distribute.SendUnsent))
+	require.NoError(t, h.reload(bind("b", "B"), "a", "b"))
+	h.expect("")
+	h.stop()
+	h.restart(bind("b", "B"))
+	h.expect("")
+	require.NoError(t, h.reload(mapping.Combine(bind("a", "C"), bind("b", "B")), "a", "b"))
+	h.expect("C1 C2 C3 C4 C5")
+}
+
+func TestAnUnlistedTableThatFedNothingKeepsItsCursor(t *testing.T) {
+	h := newHospital(t, bind("b", "B"), "a", "b")
+	h.expect("B1 B2 B3 B4 B5")
+	require.NoError(t, h.reload(bind("b", "B"), "b"))
+	h.expect("")
+	h.rig.exec("INSERT INTO t (id) VALUES (6)")
+	require.NoError(t, h.reload(mapping.Combine(bind("a", "A"), bind("b", "B")), "a", "b"))
+	h.expect("A6 B6")
+}
+
+func TestReloadDropsNoRowsThatWaitForAFailingMapper(t *testing.T) {
+	var tried, mended atomic.Bool
+	gate := mapping.Table("a").Each(func(context.Context, weir.Change) ([]weir.Record, error) {
+		if tried.Store(true); !mended.Load() {
+			return nil, mapping.ErrRetry
+		}
+		return nil, nil
+	})
+	h := newHospital(t, mapping.Combine(bind("a", "A"), gate), "a")
+	require.NoError(t, h.poller.SetNextRun(h.rig.ctx(), "a", time.Now()))
+	eventually(t, "the mapper fails", tried.Load)
+	require.ErrorContains(t, h.reload(bind("b", "B"), "b"), "rows of table a")
+	mended.Store(true)
+	h.expect("A1 A2 A3 A4 A5")
+}
