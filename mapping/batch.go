@@ -17,6 +17,8 @@ type batch struct {
 	sites    []*site
 	changes  []weir.Change
 	outcomes []Outcome
+	// rivalled says that a row of another table may own a record of the same key.
+	rivalled bool
 }
 
 // An item is a change of the master's table on its way to an outcome.
@@ -29,7 +31,7 @@ type item struct {
 }
 
 // mapOwn returns the outcomes of the changes that concern the binding, in any order.
-func (b *Binding) mapOwn(ctx context.Context, s survey) ([]Outcome, error) {
+func (b *Binding) mapOwn(ctx context.Context, s survey, rivalled bool) ([]Outcome, error) {
 	st, fixtures := b.state.Load(), fixture.From(ctx)
 	tables := make([]string, len(b.routes))
 	for i, route := range b.routes {
@@ -38,16 +40,16 @@ func (b *Binding) mapOwn(ctx context.Context, s survey) ([]Outcome, error) {
 		}
 	}
 	st.forgetChanged(s)
-	return s.share(tables, func(changes []weir.Change) ([]Outcome, error) { return b.mapBatch(ctx, st, changes) })
+	return s.share(tables, func(changes []weir.Change) ([]Outcome, error) { return b.mapBatch(ctx, st, changes, rivalled) })
 }
 
-func (b *Binding) mapBatch(ctx context.Context, st *state, changes []weir.Change) ([]Outcome, error) {
+func (b *Binding) mapBatch(ctx context.Context, st *state, changes []weir.Change, rivalled bool) ([]Outcome, error) {
 	r := newReading(ctx, st.catalog, changes)
 	sites, err := st.sitesFor(ctx, r.fixtures, changes)
 	if err != nil {
 		return nil, err
 	}
-	work := &batch{Binding: b, reading: r, sites: sites, changes: changes}
+	work := &batch{Binding: b, reading: r, sites: sites, changes: changes, rivalled: rivalled}
 	if err = work.mapMasters(ctx); err == nil && len(sites) > 1 {
 		err = work.mapChildren(ctx)
 	}
@@ -122,7 +124,7 @@ func (b *batch) mapMasters(ctx context.Context) error {
 		switch {
 		case change.Op == weir.OpUpsert && it.is.outside && (it.before.IsZero() || it.was.outside): // it may have been sent before
 			it.old, rows = len(rows), append(rows, s.bare(it.after, change))
-		case change.Op == weir.OpDelete && it.was.bySubquery && s.isKeyedAs(it.before): // what the subquery read may have gone with it
+		case change.Op == weir.OpDelete && it.was.bySubquery && !b.rivalled && s.isKeyedAs(it.before): // what the subquery read may have gone with it
 			it.old, rows = len(rows), append(rows, s.bare(it.before, change))
 		case it.before.IsZero() || it.was.outside || it.now >= 0 && identity(it.images):
 		case it.was.doubt != nil:

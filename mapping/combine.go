@@ -23,6 +23,7 @@ func Check(mapper Mapper) error { return groupOf(unwrapped(mapper)).mistakes.fat
 type group struct {
 	mappers  []Mapper
 	bindings []*Binding
+	rivalled map[*Binding]bool
 	mistakes mistakes
 }
 
@@ -42,7 +43,7 @@ func unwrapped(mapper Mapper) Mapper {
 }
 
 func newGroup(mappers []Mapper) *group {
-	g := &group{}
+	g := &group{rivalled: map[*Binding]bool{}}
 	for _, mapper := range mappers {
 		if inner, ok := mapper.(*group); ok {
 			g.mappers = append(g.mappers, inner.mappers...)
@@ -68,8 +69,21 @@ func newGroup(mappers []Mapper) *group {
 			g.mistakes.add("%s", mistake)
 		}
 		g.checkAmongOthers(b)
+		g.rivalled[b] = slices.ContainsFunc(g.bindings, b.rivals)
 	}
 	return g
+}
+
+// rivals reports whether two bindings make records of one dataset from different tables, and no constant keeps their keys apart.
+func (b *Binding) rivals(other *Binding) bool {
+	ours, theirs := b.routes[0], other.routes[0]
+	if b.adds || other.adds || b.dataset.Code != other.dataset.Code || ours.table == theirs.table {
+		return false
+	}
+	return !slices.ContainsFunc(ours.target.Key, func(element string) bool {
+		f, g := ours.field(element), theirs.field(element)
+		return f != nil && g != nil && f.kind == constantRule && g.kind == constantRule && f.constant != g.constant
+	})
 }
 
 // checkAmongOthers finds the mistakes that depend on which other bindings feed the dataset.
@@ -113,7 +127,7 @@ func (g *group) Map(ctx context.Context, changes []weir.Change) ([]Outcome, erro
 		var err error
 		switch m := mapper.(type) {
 		case *Binding:
-			more, err = m.mapOwn(ctx, s)
+			more, err = m.mapOwn(ctx, s, g.rivalled[m])
 		case *eachMapper:
 			more, err = s.share([]string{m.table}, func(own []weir.Change) ([]Outcome, error) { return mapOther(ctx, m, own) })
 		default:

@@ -65,9 +65,10 @@ const unreadable = "the source's bytes are not valid for the column's type or ch
 
 func isFresh(op weir.Op) bool { return op == weir.OpInsert || op == weir.OpRead }
 
+func isUnreadable(v weir.Value) bool { return v.Kind() == weir.KindUnreadable }
+
 // withoutUnreadable leaves out what cannot be read and is not in the key: a delete does not need it.
 func withoutUnreadable(row weir.Row) weir.Row {
-	isUnreadable := func(v weir.Value) bool { return v.Kind() == weir.KindUnreadable }
 	if !slices.ContainsFunc(row.Values(), isUnreadable) {
 		return row
 	}

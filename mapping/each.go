@@ -1,8 +1,10 @@
 package mapping
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -19,12 +21,17 @@ import (
 //
 // A record that has no Op follows its row: it is a delete after a delete, a patch if an update leaves some
 // of its values absent, and otherwise an upsert. For an update, the function is also given the old row,
-// as an insert. A record whose key has changed then moves or, where the row has several in one dataset,
-// those that are gone are deleted. A record that has no Time takes the change's.
+// as an insert. A dataset's one record then moves if its key has changed, and records that are gone are
+// deleted. The last ones of a dataset are deleted only if the function has given it no record with an Op,
+// the new row is whole and readable, and as an insert it gives that dataset nothing either. Where the old row
+// gives no record, one that has the table's key moves with that key. A record that has no Time takes the change's.
 //
-// No record filters the change, and deletes nothing. But a delete that lacks columns is then rejected, since
+// Otherwise, no record filters the change. But a delete that lacks columns is then rejected, since
 // the function may have missed them. An error or a panic rejects the change too, but see [ErrRetry]; the
 // error's text is logged, so it should hold no values. The function must be safe for concurrent use.
+//
+// Under PassTruncate the function is also handed each [weir.OpTruncate], which has no row. It must give
+// a record that names each dataset to empty; if it gives none, or fails, the mapper stops with a fatal error.
 func (s Source) Each(mapOne func(ctx context.Context, change weir.Change) ([]weir.Record, error)) Mapper {
 	e := &eachMapper{Source: s, mapOne: mapOne}
 	if mapOne == nil {
@@ -76,6 +83,9 @@ func (e *eachMapper) Map(ctx context.Context, changes []weir.Change) ([]Outcome,
 		default:
 			if records, err = e.records(ctx, change); err != nil && stopsBatch(err) {
 				return nil, err
+			} else if change.Op == weir.OpTruncate && len(records) == 0 {
+				return nil, weir.Fatal(fmt.Errorf("table %s was truncated: %w", e.table, cmp.Or(err, errNoRecord)),
+					"have the function give a record for each dataset to empty, or say IgnoreTruncate in place of PassTruncate")
 			} else if err != nil {
 				outcome.Verdict, outcome.Reason = Rejected, err.Error()
 			}
@@ -98,6 +108,8 @@ func (e *eachMapper) call(ctx context.Context, change weir.Change) (_ []weir.Rec
 	return e.mapOne(ctx, change)
 }
 
+var errNoRecord = errors.New("the function gave no record")
+
 var errBlindDelete = errors.New("the delete leaves out columns, and the function gave no record for it; " +
 	"have it give one from the key alone, have the source give whole rows, or say NoDeletes")
 
@@ -113,17 +125,66 @@ func (e *eachMapper) records(ctx context.Context, change weir.Change) ([]weir.Re
 	if len(records) == 0 && change.Op == weir.OpDelete && !change.Before.IsWhole() {
 		return nil, errBlindDelete
 	}
-	if !changed || !slices.ContainsFunc(records, follows) {
+	if !changed {
 		return records, nil
 	}
-	change.Op, change.Before, change.After = weir.OpInsert, weir.Row{}, change.Before.Over(change.After)
-	former, err := e.call(ctx, change)
+	change.Before = change.Before.Over(change.After)
+	former, err := e.call(ctx, asInsert(change, change.Before))
 	if err != nil && stopsBatch(err) {
 		return nil, err
-	} else if err != nil { // the old row was rejected, so it was never sent
-		return records, nil
+	} else if err != nil {
+		former = nil
 	}
-	return succeed(former, slices.Clone(records)), nil
+	records = slices.Clone(records)
+	moveWithRow(records, former, change)
+	deletes, err := e.lastDeletes(ctx, change, former, records)
+	if err != nil {
+		return nil, err
+	}
+	return append(deletes, succeed(former, records)...), nil
+}
+
+func asInsert(change weir.Change, row weir.Row) weir.Change {
+	change.Op, change.Before, change.After = weir.OpInsert, weir.Row{}, row
+	return change
+}
+
+// moveWithRow gives the row's former key to the records that have its new one, in the datasets for which the
+// old row gives nothing: it may have given something when it was sent.
+func moveWithRow(records, former []weir.Record, change weir.Change) {
+	key := change.FormerKey()
+	if key == nil || slices.ContainsFunc(key, isUnreadable) {
+		return
+	}
+	for i, r := range records {
+		if follows(r) && r.FormerKey == nil && r.Key().Equal(change.After.Key()) && !hasDataset(former, r.Dataset) {
+			records[i].FormerKey = key
+		}
+	}
+}
+
+// lastDeletes returns the deletes of the former records in those datasets for which an update gives none.
+func (e *eachMapper) lastDeletes(ctx context.Context, change weir.Change, former, records []weir.Record) ([]weir.Record, error) {
+	var deletes []weir.Record
+	for _, old := range former {
+		if gone := deleteOf(old); follows(old) && !hasDataset(records, old.Dataset) && gone.Validate() == nil {
+			deletes = append(deletes, gone)
+		}
+	}
+	if deletes == nil || !change.After.IsWhole() || slices.ContainsFunc(change.After.Values(), isUnreadable) {
+		return nil, nil
+	}
+	// The function may only be passing over updates, or those that leave its columns alone.
+	still, err := e.call(ctx, asInsert(change, change.After))
+	return slices.DeleteFunc(deletes, func(gone weir.Record) bool { return hasDataset(still, gone.Dataset) }), err
+}
+
+func hasDataset(records []weir.Record, dataset string) bool {
+	return slices.ContainsFunc(records, func(r weir.Record) bool { return r.Dataset == dataset })
+}
+
+func deleteOf(old weir.Record) weir.Record {
+	return weir.Record{Dataset: old.Dataset, Version: old.Version, Op: weir.OpDelete, Row: withoutUnreadable(old.Row)}
 }
 
 func follows(record weir.Record) bool { return record.Op == 0 }
@@ -142,8 +203,7 @@ func succeed(former, records []weir.Record) []weir.Record {
 	}
 	var deletes []weir.Record
 	for _, old := range former {
-		heirs := places[old.Dataset]
-		gone := weir.Record{Dataset: old.Dataset, Version: old.Version, Op: weir.OpDelete, Row: withoutUnreadable(old.Row)}
+		heirs, gone := places[old.Dataset], deleteOf(old)
 		switch {
 		case !follows(old) || heirs == nil || kept[identity{old.Dataset, old.Key().String()}] || gone.Validate() != nil:
 		case len(heirs) > 1 || counts[old.Dataset] > 1:

@@ -41,7 +41,7 @@ func TestEach(t *testing.T) {
 func TestARecordWithNoOpFollowsItsRow(t *testing.T) {
 	assert.Equal(t, []string{
 		"0 A upsert {code: b, note: x} from a", "1 A delete {code: a, note: x}", "1 A upsert {code: b, note: x}", "1 A upsert {code: c, note: x}",
-		"2 A upsert {code: a, note: x}", "3 filtered", "4 A patch {code: a}", "5 A upsert {code: a, note: x}",
+		"2 A upsert {code: a, note: x}", "3 A delete {code: a, note: x}", "4 A patch {code: a}", "5 A upsert {code: a, note: x}",
 	}, outcomes(t, mapping.Table("t").Each(perCode), listed.update(1, "a", "x", 1, "b", "x"), listed.update(1, "a b", "x", 1, "b c", "x"),
 		listed.update(1, "bad", "x", 1, "a", "x"), listed.update(1, "a", "x", 1, "", "x"),
 		listed.update(1, absent, absent, 1, "a", absent), listed.update(1, "a", "x", 2, absent, absent)))
@@ -51,6 +51,41 @@ func TestARecordWithNoOpFollowsItsRow(t *testing.T) {
 	})
 	assert.Equal(t, []string{"0 LOG upsert {id: 2}", "1 LOG upsert {id: 2}"},
 		outcomes(t, history, listed.update(1, "a", "x", 2, "a", "x"), listed.delete(2, "a", "x")))
+}
+
+// perRow gives a record under the row's key, and then those of perCode.
+func perRow(ctx context.Context, c weir.Change) ([]weir.Record, error) {
+	records, err := perCode(ctx, c)
+	if c.Row().Get("note").String() == "draft" {
+		return nil, err
+	}
+	return append([]weir.Record{{Dataset: "P", Row: newTable("", "id").row(c.Row().Get("id"))}}, records...), err
+}
+
+func TestARecordMovesWithItsRowThoughTheOldRowGivesNone(t *testing.T) {
+	assert.Equal(t, []string{"0 P upsert {id: 2} from 1", "0 A upsert {code: a, note: x}", "1 P upsert {id: 2} from 1", "2 P upsert {id: 1}", "3 P upsert {id: 2}"},
+		outcomes(t, mapping.Table("t").Each(perRow), listed.update(1, "bad", "x", 2, "a", "x"), listed.update(1, "", "draft", 2, "", "x"),
+			listed.update(1, "bad", "x", 1, "", "x"), listed.update(weir.Unreadable(nil), "bad", "x", 2, "", "x")))
+}
+
+func TestTheLastRecordOfADatasetIsDeleted(t *testing.T) {
+	emptied := listed.update(1, "a", "x", 1, "", "x")
+	assert.Equal(t, []string{"0 A delete {code: a, note: x}", "0 P upsert {id: 1}", "1 P upsert {id: 1}", "2 P upsert {id: 1}"},
+		outcomes(t, mapping.Table("t").Each(perRow), emptied,
+			listed.update(1, "a", absent, 1, "", absent), listed.update(1, "a", "x", 1, "", weir.Unreadable(nil))))
+	assert.Equal(t, []string{"0 A withheld"}, outcomes(t, mapping.Table("t").NoDeletes().Each(perCode), emptied))
+
+	onUpdate := func(records ...weir.Record) mapping.Mapper {
+		return mapping.Table("t").Each(func(ctx context.Context, c weir.Change) ([]weir.Record, error) {
+			if c.Op == weir.OpUpdate {
+				return records, nil
+			}
+			return perCode(ctx, c)
+		})
+	}
+	assert.Equal(t, []string{"0 filtered"}, outcomes(t, onUpdate(), listed.update(1, "a", "x", 1, "a", "y")), "it passes over updates")
+	assert.Equal(t, []string{"0 A upsert {code: none}"},
+		outcomes(t, onUpdate(weir.Record{Dataset: "A", Op: weir.OpUpsert, Row: newTable("", "code").row("none")}), emptied))
 }
 
 func TestEachLosesNoDeleteUnasked(t *testing.T) {
@@ -67,6 +102,16 @@ func TestEachStopsAtATruncate(t *testing.T) {
 	assert.True(t, weir.IsFatal(err))
 	assert.Equal(t, []string{"0 A truncate {}"}, outcomes(t, mapping.Table("t").PassTruncate().Each(same), listed.truncate()))
 	assert.Equal(t, []string{"0 withheld"}, outcomes(t, mapping.Table("t").IgnoreTruncate().Each(same), listed.truncate()))
+
+	panics := func(context.Context, weir.Change) ([]weir.Record, error) { panic("no row") }
+	for cause, mapper := range map[string]mapping.Mapper{
+		"gave no record": mapping.Table("t").PassTruncate().Each(perCode), "panicked": mapping.Table("t").PassTruncate().Each(panics),
+	} {
+		_, err = mapper.Map(t.Context(), []weir.Change{listed.truncate()})
+		assert.True(t, weir.IsFatal(err))
+		assert.ErrorContains(t, err, "table t was truncated: the function "+cause)
+		assert.ErrorContains(t, err, "give a record for each dataset to empty, or say IgnoreTruncate")
+	}
 }
 
 func TestEachIsCheckedAndListed(t *testing.T) {

@@ -83,11 +83,13 @@ func (s *site) bare(row weir.Row, change *weir.Change) weir.Row {
 	return row.Schema().Row(values...)
 }
 
-// isKeyedAs reports whether the dataset's key is made of all the table's, so that no other row has it.
+// isKeyedAs reports whether the dataset's key is made of all the table's, with no step that could merge
+// values, so that no other row has it.
 func (s *site) isKeyedAs(row weir.Row) bool {
 	var columns []string
+	mayMerge := func(st step) bool { return !st.masks } // a key's mask keeps values distinct
 	for i := range s.fields {
-		if f := &s.fields[i]; f.inKey && f.kind == columnRule {
+		if f := &s.fields[i]; f.inKey && f.kind == columnRule && len(f.clean) == 0 && !slices.ContainsFunc(f.finish, mayMerge) {
 			columns = append(columns, f.columns...)
 		}
 	}

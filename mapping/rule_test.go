@@ -210,7 +210,7 @@ func TestMasks(t *testing.T) {
 func TestRulesThatCouldOnlyDoHarmAreMistakes(t *testing.T) {
 	id := mapping.Column("id", "id")
 	check := func(rule mapping.Rule) error { return mapping.Check(mapping.Table("t").To(open("D", "id"), rule)) }
-	for _, mask := range []mapping.Mask{mapping.MaskIdentity, mapping.MaskPhone, mapping.Hide, mapping.Drop} {
+	for _, mask := range []mapping.Mask{mapping.MaskIdentity, mapping.MaskPhone, mapping.Hide, mapping.Drop, mapping.Stars(10, 2), mapping.Stars(0, 10), mapping.Stars(12, 0)} {
 		assert.ErrorContains(t, check(id.Masked(mask)), "would make one record of several rows")
 	}
 	assert.NoError(t, check(id.Masked(mapping.Hash([]byte("key")))))

@@ -55,6 +55,30 @@ func TestARowDeletedWithWhatItsFilterReadsIsDeletedDownstream(t *testing.T) {
 		outcomes(t, mapper, fee.delete(1, 7, "A", 1), fee.delete(2, 7, "A", 0)))
 }
 
+func TestARowOutsideASubqueryTakesNoOtherRowsRecordAlong(t *testing.T) {
+	db := openSQLite(t, "CREATE TABLE fee (id TEXT PRIMARY KEY)", "CREATE TABLE history (id TEXT PRIMARY KEY)", "INSERT INTO history VALUES ('7')")
+	live, history := mapping.Table("fee").Where("id NOT IN (SELECT h.id FROM history h)"), mapping.Table("history")
+	id, byID, bySource := mapping.Column("id", "id"), open("D", "id"), open("D", "src", "id")
+	from := func(source mapping.Source, constant string) mapping.Mapper {
+		return source.To(bySource, mapping.Constant("src", constant), id)
+	}
+	hash := mapping.Hash([]byte("key"))
+	for name, c := range map[string]struct {
+		mapper mapping.Mapper
+		want   string
+	}{
+		"a cleaned key":       {live.To(byID, id.Trim()), "0 D filtered"},
+		"a finished key":      {live.To(byID, id.Then(func(weir.Value) (weir.Value, error) { return weir.Int(1), nil })), "0 D filtered"},
+		"a hashed key":        {live.To(byID, id.Masked(hash)), "0 D delete {id: " + hash(weir.Text("7")).String() + "}"},
+		"another owner":       {mapping.Combine(live.To(byID, id), history.To(byID, id)), "0 D filtered"},
+		"the same constant":   {mapping.Combine(from(live, "H1"), from(history, "H1")), "0 D filtered"},
+		"different constants": {mapping.Combine(from(live, "OP"), from(history, "IP")), "0 D delete {src: OP, id: 7}"},
+	} {
+		prepare(t, c.mapper, db)
+		assert.Equal(t, []string{c.want}, outcomes(t, c.mapper, newTable("fee", "id").delete("7")), name)
+	}
+}
+
 func TestARowThatPassesBetweenBindingsIsKept(t *testing.T) {
 	orders, dataset := newTable("orders", "id", "state"), open("D", "id")
 	bind := func(state string) mapping.Mapper {

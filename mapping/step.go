@@ -187,14 +187,19 @@ func (r Rule) Masked(mask Mask) Rule {
 	}})
 }
 
-// mergesKeys reports whether the step is a mask that gives one value for two identity numbers.
+// mergesKeys reports whether the step is a mask that gives one value for two identity numbers that differ in any one digit.
 func (s step) mergesKeys() bool {
 	if !s.masks {
 		return false
 	}
-	one, err := s.apply(weir.Text("999999198001010011"))
-	other, _ := s.apply(weir.Text("999999199001010011"))
-	return err == nil && one == other
+	const number = "999999198001010011" // it has no 2
+	one, err := s.apply(weir.Text(number))
+	for i := 0; i < len(number) && err == nil; i++ {
+		if other, _ := s.apply(weir.Text(number[:i] + "2" + number[i+1:])); other == one {
+			return true
+		}
+	}
+	return false
 }
 
 var errNoValue = errors.New("the function returned an absent value: return weir.Null() for none, and name every column that it reads")
