@@ -259,6 +259,19 @@ func TestASubsetsForeignKeyNeedNotReferToThePrimaryKey(t *testing.T) {
 	})
 }
 
+func TestAForeignKeyToPartOfTheMastersKeyIsNoLink(t *testing.T) {
+	s := newSite(t, onMariaDB)
+	s.exec("CREATE TABLE front (patient INT, visit INT, PRIMARY KEY (patient, visit))",
+		"CREATE TABLE op (patient INT, visit INT, code VARCHAR(9), FOREIGN KEY (patient) REFERENCES front (patient))",
+		"CREATE TABLE loose (id INT, KEY (id))", "CREATE TABLE note (loose_id INT, code VARCHAR(9), FOREIGN KEY (loose_id) REFERENCES loose (id))")
+	front, op := dataset("front", "patient* visit*"), dataset("op", "code")
+	s.send(op.under(front.insert("7|1"), "a"))
+	s.send(op.under(front.upsert("7|2"), "b"))
+	s.holds("SELECT * FROM op", "7|1|a", "7|2|b")
+	s.send(dataset("note", "code").under(dataset("loose", "id*").upsert("3"), "c"))
+	s.holds("SELECT * FROM note", "3|c") // the whole key, though no index keeps it unique
+}
+
 func TestATruncateFindsTheOriginThatItsRowsReferToEachOtherBy(t *testing.T) {
 	on(t, func(s *site) {
 		s.exec("CREATE TABLE tree (src VARCHAR(9), id INT, up INT, peer INT, UNIQUE (src, id), " +

@@ -245,8 +245,14 @@ func linkOf(subset Subset, table *drivers.Table, master *target) (link, from []s
 		return link, from
 	}
 	references := slices.DeleteFunc(slices.Clone(table.ForeignKeys), func(r drivers.Reference) bool { return r.Parent != master.table.SQL })
-	if len(references) != 1 || len(references[0].ParentColumns) != len(references[0].Columns) {
+	if len(references) != 1 || len(references[0].ParentColumns) != len(references[0].Columns) || !master.isIdentifiedBy(references[0].ParentColumns) {
 		return master.table.Key, master.table.Key
 	}
 	return references[0].Columns, references[0].ParentColumns
+}
+
+// isIdentifiedBy reports whether the columns name one row. MariaDB lets a foreign key refer to any start of an index.
+func (t *target) isIdentifiedBy(columns []string) bool {
+	keyed, err := t.table.WithKey(columns...)
+	return err == nil && (keyed.KeyIsUnique() || !slices.ContainsFunc(t.table.Key, func(name string) bool { return !containsFold(columns, name) }))
 }
