@@ -241,8 +241,13 @@ func (c *comparison) digestTarget(ctx context.Context, reader *subscribe.Storage
 			return err
 		}
 		more := len(records) == q.Limit
-		if more && !reader.Table.KeyIsUnique() {
-			records = withoutLastKey(records)
+		if more {
+			if q.After = records[len(records)-1].Key(); slices.ContainsFunc(q.After, weir.Value.IsNull) {
+				return fmt.Errorf("table %s has rows with a null in the key %q", reader.Table.Name, reader.Key)
+			}
+			if records, err = c.withAllOfKey(ctx, reader, records, q.After); err != nil {
+				return err
+			}
 		}
 		size := 1
 		for i := range records {
@@ -260,20 +265,23 @@ func (c *comparison) digestTarget(ctx context.Context, reader *subscribe.Storage
 		if !more {
 			return nil
 		}
-		if q.After = records[len(records)-1].Key(); slices.ContainsFunc(q.After, weir.Value.IsNull) {
-			return fmt.Errorf("table %s has rows with a null in the key %q", reader.Table.Name, reader.Key)
-		}
 		q.Limit = max(min(8*q.Limit, int(int64(q.Limit)*backfill.MaxSize/2/int64(size))), 2)
 	}
 }
 
-// withoutLastKey leaves a chunk's last key to the next chunk, since more rows may have it.
-func withoutLastKey(records []weir.Record) []weir.Record {
-	last := records[len(records)-1].Key()
-	for n := len(records) - 1; n > 0; n-- {
-		if !records[n-1].Key().Equal(last) {
-			return records[:n]
-		}
+// withAllOfKey completes a chunk with every row that has its last key, as the next chunk starts after them.
+// Only the database can tell which spellings its collation takes for that key.
+func (c *comparison) withAllOfKey(ctx context.Context, reader *subscribe.Storage, chunk []weir.Record, last weir.Key) ([]weir.Record, error) {
+	if reader.Table.KeyIsUnique() {
+		return chunk, nil
 	}
-	return records
+	peers, err := reader.Read(ctx, subscribe.StorageQuery{Origin: c.origin, Keys: []weir.Key{last}})
+	if err != nil {
+		return nil, err
+	}
+	spellings := map[string]bool{}
+	for i := range peers {
+		spellings[peers[i].Key().String()] = true
+	}
+	return append(slices.DeleteFunc(chunk, func(r weir.Record) bool { return spellings[r.Key().String()] }), peers...), nil
 }

@@ -200,6 +200,14 @@ func TestARowThatTheTargetHasTwiceIsDifferent(t *testing.T) {
 	require.Equal(t, []reconcile.Counts{{Dataset: "t", Key: []string{"id"}, Source: 300, Target: 302, Different: 2}}, report.Datasets)
 }
 
+func TestAnotherSpellingOfAChunksLastKeyIsExtra(t *testing.T) {
+	_, url := newDB(t, testserver.MariaDB, "CREATE TABLE t (k VARCHAR(9) PRIMARY KEY)", "INSERT INTO t SELECT CONCAT('ab', LPAD(seq, 3, '0')) FROM seq_1_to_300")
+	centre, _ := newDB(t, testserver.MariaDB, "CREATE TABLE t (k VARCHAR(9) CHARACTER SET utf8mb4 COLLATE utf8mb4_general_ci)")
+	r := start(t, connect(t, newBinlog(t, url, "t"), nil, subscribe.Config{Target: centre}))
+	testserver.Exec(t, centre.DB, "INSERT INTO t VALUES ('Ab255'), ('AB255')") // the first chunk ends with two of the three
+	require.EqualValues(t, 302, compare(t, r, "extra t Ab255", "extra t AB255").Datasets[0].Target)
+}
+
 func TestARowThatCannotBeWrittenIsNotExtra(t *testing.T) {
 	_, url := newDB(t, testserver.MariaDB, "CREATE TABLE t (id INT PRIMARY KEY, code VARCHAR(9), age VARCHAR(9))", "INSERT INTO t VALUES (1, 'E1', 'old')")
 	centre, _ := newDB(t, testserver.Postgres, "CREATE TABLE employee (code TEXT PRIMARY KEY, age INT)", "INSERT INTO employee VALUES ('E1', 60)")
