@@ -70,9 +70,19 @@ func classify(e mssql.Error) (drivers.Class, string) {
 		return drivers.BadValue, "a trigger or a function refused the row"
 	case e.Class == syntaxSeverity:
 		return drivers.BadStatement, e.Message
-	case e.ProcName != "" && e.Class == statementSeverity:
+	case e.ProcName != "" && e.Class == statementSeverity && !isRemote(e.Number):
 		return drivers.BadValue, "the row made " + e.ProcName + " fail"
 	default:
 		return drivers.Transient, "SQL Server failed; sys.messages has the text of this error"
 	}
+}
+
+// isRemote reports whether an error is of a linked server, of the network to it, or of the distributed transaction
+// coordinator. A trigger meets those whatever the row.
+func isRemote(number int32) bool {
+	switch number {
+	case 2, 17, 53, 64, 121, 258, 10053, 10054, 10060, 10061, 11001: // the provider passes on the network's own codes
+		return true
+	}
+	return number >= 7200 && number < 7500 || number >= 8500 && number < 8600
 }

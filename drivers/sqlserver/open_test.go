@@ -96,3 +96,11 @@ func TestWhatATriggerRaisesIsTheRowsFault(t *testing.T) {
 		}
 	}
 }
+
+func TestAnOutageBehindATriggerIsNotTheRowsFault(t *testing.T) {
+	for _, number := range []int32{53, 7214, 7303, 7391, 7399, 8501, 8525, 10054} {
+		classified := dialect{}.Classify(mssql.Error{Number: number, Class: 16, ProcName: "forward", Message: "secret"})
+		require.Equal(t, drivers.Transient, classified.Class, number)
+		require.NotContains(t, classified.Error(), "secret")
+	}
+}
