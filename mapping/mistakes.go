@@ -55,6 +55,7 @@ func stopsBatch(err error) bool {
 
 // ErrRetry is wrapped in the error of a host's function to say that the row is not at fault:
 // the batch is mapped again after a pause, and nothing is rejected.
+// From a step of a master-data task it means the same: the record waits, and spends no retry.
 var ErrRetry = errors.New("try again")
 
 // guard, when deferred, turns a panic into an error. The error gives the place but not the
