@@ -35,7 +35,8 @@ func FuzzLinesOnlyGoForward(f *testing.F) {
 		if err != nil {
 			return
 		}
-		for last, line := 0, 0; ; last = line {
+		for last := 0; ; {
+			var line int
 			row, err := rows.Next()
 			if refused, ok := errors.AsType[*tabular.RowError](err); ok {
 				line = refused.Line
@@ -45,6 +46,7 @@ func FuzzLinesOnlyGoForward(f *testing.F) {
 				line = row.Line
 			}
 			require.Greater(t, line, last)
+			last = line
 		}
 	})
 }
