@@ -8,8 +8,10 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/sequence"
 	"github.com/weir/weir/sensor/internal/journal"
 	"github.com/weir/weir/sensor/internal/naming"
 	"github.com/weir/weir/sensor/internal/sqldb"
@@ -65,8 +67,8 @@ func (f *Feed) Send(ctx context.Context, page weir.Page) (weir.Receipt, error) {
 // Apply stores a page's readings and its number in one commit. It drops a repeat, and refuses a gap or a fork
 // with a [*weir.GapError]. A record that is no valid reading is refused in the receipt, for the publisher to keep.
 func (f *Feed) Apply(ctx context.Context, page weir.Page) (receipt weir.Receipt, err error) {
-	if page.Number == 0 || page.Number > math.MaxInt64 || !naming.Plain(page.Publisher) {
-		return receipt, weir.Fatal(errors.New("sensor: the page has no valid publisher and number"), "send pages that a Weir publisher made")
+	if page.ID == "" || page.Number == 0 || page.Number > math.MaxInt64 || !naming.Plain(page.Publisher) {
+		return receipt, weir.Fatal(errors.New("sensor: the page has no valid publisher, number and ID"), "send pages that a Weir publisher made")
 	}
 	var entry journal.Entry
 	err = f.service.db.Write(ctx, func(tx sqldb.Tx) (err error) {
@@ -126,22 +128,14 @@ func placePage(tx sqldb.Tx, h weir.Header) (last weir.Receipt, err error) {
 	}
 	var knownID, refusals string
 	err = tx.Row(`SELECT id, refusals FROM weir_sensor_pages WHERE publisher = $1 AND number = $2`, h.Publisher, int64(h.Number)).Scan(&knownID, &refusals)
-	known := err == nil
-	gap := &weir.GapError{Publisher: h.Publisher, Want: last.Page + 1, Got: h.Number}
-	switch {
-	case !known && !errors.Is(err, sql.ErrNoRows):
+	if err != nil && !errors.Is(err, sql.ErrNoRows) {
 		return last, err
-	case known && knownID == h.ID:
-		last.Repeat = true
-		return last, json.Unmarshal([]byte(refusals), &last.Refusals)
-	case h.Resync, h.Number == gap.Want && (last.Page == 0 || h.Previous == last.PageID):
-		return last, nil
-	case !known && h.Number < gap.Want && !h.Created.IsZero() && h.Created.UnixMicro() < lastCreated:
-		last.Repeat = true // A store restored from a backup makes its pages anew, so they would be younger.
-		return last, nil
 	}
-	gap.Fork = h.Number <= gap.Want
-	return last, gap
+	taken := sequence.Last{Number: last.Page, ID: last.PageID, Created: time.UnixMicro(lastCreated)}
+	if last.Repeat, err = taken.Judge(h, knownID); last.Repeat && refusals != "" {
+		err = json.Unmarshal([]byte(refusals), &last.Refusals)
+	}
+	return last, err
 }
 
 // rememberPage forgets the oldest pages, and those that a resync has overtaken.

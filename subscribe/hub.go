@@ -12,6 +12,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/capture"
+	"github.com/weir/weir/internal/sequence"
 	"github.com/weir/weir/mapping"
 )
 
@@ -156,7 +157,7 @@ func (h *Hub) Capture(ctx context.Context, from capture.Position, emit capture.E
 	}
 	stopped := make(chan struct{})
 	defer close(stopped)
-	relay := relay{state: from.State, emit: emit, last: map[string]lastPage{}}
+	relay := relay{state: from.State, emit: emit, last: map[string]sequence.Last{}}
 	if err := emit(ctx, capture.Batch{Checkpoint: []byte(hubCheckpoint())}); err != nil {
 		return err
 	}
@@ -190,11 +191,11 @@ func hubCheckpoint() string { return "hub " + strconv.Itoa(hubFormat) }
 type relay struct {
 	state capture.State
 	emit  capture.Emit
-	last  map[string]lastPage // ahead of the state by what is not durable yet
+	last  map[string]sequence.Last // ahead of the state by what is not durable yet
 }
 
 type relayedPage struct {
-	lastPage
+	sequence.Last
 	Refusals []weir.Refusal `json:"refusals,omitempty"`
 }
 
@@ -203,7 +204,7 @@ func (r *relay) take(ctx context.Context, a *arrival) (weir.Receipt, error) {
 	lastKey, pageKey := "last/"+h.Publisher, fmt.Sprintf("page/%d/%s", h.Number%rememberedPages, h.Publisher)
 	last, known := r.last[h.Publisher]
 	var earlier relayedPage
-	if !known || !last.isFollowedBy(h) {
+	if !known || !last.IsFollowedBy(h) {
 		if err := r.read(ctx, map[string]any{lastKey: &last, pageKey: &earlier}); err != nil {
 			return weir.Receipt{}, err
 		}
@@ -211,7 +212,7 @@ func (r *relay) take(ctx context.Context, a *arrival) (weir.Receipt, error) {
 			earlier = relayedPage{}
 		}
 	}
-	repeat, err := last.judge(h, earlier.ID)
+	repeat, err := last.Judge(h, earlier.ID)
 	if err != nil {
 		return weir.Receipt{}, err
 	}
@@ -219,7 +220,7 @@ func (r *relay) take(ctx context.Context, a *arrival) (weir.Receipt, error) {
 		close(a.durable)
 		return weir.Receipt{Page: last.Number, PageID: last.ID, Repeat: true, Refusals: earlier.Refusals}, nil
 	}
-	last = lastPageOf(h)
+	last = sequence.Of(h)
 	lastValue, err := json.Marshal(last)
 	if err != nil {
 		return weir.Receipt{}, err

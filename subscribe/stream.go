@@ -11,6 +11,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/drivers"
+	"github.com/weir/weir/internal/sequence"
 )
 
 // rememberedPages is how many of a publisher's latest page IDs are kept, at least.
@@ -33,7 +34,7 @@ type stream struct {
 
 type position struct {
 	revision                                         string
-	last                                             lastPage
+	last                                             sequence.Last
 	applied                                          time.Time
 	received, unsubscribed, refused, ignoredElements int64
 }
@@ -45,7 +46,7 @@ func (p position) values() []weir.Value {
 
 func parsePosition(row weir.Row) position {
 	v := row.Values()[2:]
-	return position{v[0].String(), lastPage{uint64(v[1].Int()), v[2].String(), timeOf(v[3])},
+	return position{v[0].String(), sequence.Last{Number: uint64(v[1].Int()), ID: v[2].String(), Created: timeOf(v[3])},
 		timeOf(v[4]), v[5].Int(), v[6].Int(), v[7].Int(), v[8].Int()}
 }
 
@@ -137,7 +138,7 @@ func (s *stream) apply(ctx context.Context, page weir.Page, received time.Time) 
 
 // place says whether a page was applied before, and what was refused then.
 func (s *stream) place(ctx context.Context, h weir.Header) (repeat bool, refusals []refusal, err error) {
-	if s.position.last.isFollowedBy(h) {
+	if s.position.last.IsFollowedBy(h) {
 		return false, nil, nil
 	}
 	if err := s.load(ctx); err != nil {
@@ -153,7 +154,7 @@ func (s *stream) place(ctx context.Context, h weir.Header) (repeat bool, refusal
 			return json.Unmarshal(row.Get("refusals").Bytes(), &refusals)
 		})
 	if err == nil {
-		repeat, err = s.position.last.judge(h, knownID)
+		repeat, err = s.position.last.Judge(h, knownID)
 	}
 	return repeat, refusals, err
 }
@@ -177,7 +178,7 @@ func (s *stream) newPageJob(page weir.Page, received time.Time) *job {
 			j.refused = append(j.refused, refusal{RecordID: r.ID, Reason: reason})
 		}
 	}
-	j.next.last, j.next.applied = lastPageOf(page.Header), received
+	j.next.last, j.next.applied = sequence.Of(page.Header), received
 	j.next.received += int64(len(records))
 	j.next.refused += int64(len(j.refused))
 	return j

@@ -1,4 +1,5 @@
-package subscribe
+// Package sequence tells a receiver whether a page is the next one, a repeat, a gap or a fork.
+package sequence
 
 import (
 	"time"
@@ -6,26 +7,28 @@ import (
 	"github.com/weir/weir"
 )
 
-// A lastPage is how far a publisher's pages have been taken.
-type lastPage struct {
+// Last is how far a publisher's pages have been taken.
+type Last struct {
 	Number  uint64    `json:"number"`
 	ID      string    `json:"id"`
 	Created time.Time `json:"created,omitzero"`
 }
 
-func lastPageOf(h weir.Header) lastPage {
-	return lastPage{h.Number, h.ID, h.Created.Truncate(time.Microsecond)}
+// Of returns the place after a page.
+func Of(h weir.Header) Last {
+	return Last{h.Number, h.ID, h.Created.Truncate(time.Microsecond)}
 }
 
-func (last lastPage) isFollowedBy(h weir.Header) bool {
+// IsFollowedBy reports whether a page is the next one.
+func (last Last) IsFollowedBy(h weir.Header) bool {
 	return h.Number == last.Number+1 && (h.Previous == last.ID || last.Number == 0)
 }
 
-// judge says whether a page is a repeat, or returns the gap that it would leave. knownID is the ID
+// Judge says whether a page is a repeat, or returns the gap that it would leave. knownID is the ID
 // that its number came under, or empty if that is not remembered.
-func (last lastPage) judge(h weir.Header, knownID string) (repeat bool, err error) {
+func (last Last) Judge(h weir.Header, knownID string) (repeat bool, err error) {
 	switch {
-	case last.isFollowedBy(h):
+	case last.IsFollowedBy(h):
 		return false, nil
 	case h.Number <= last.Number && knownID == h.ID:
 		return true, nil
