@@ -93,7 +93,9 @@ func takeTurns(t *testing.T, product testserver.Product) {
 	testserver.Exec(t, target.DB, schema...)
 	db := open(shared.URL)
 	defer db.Close()
-	testserver.Exec(t, shared.DB, append(store.Script(db), "ALTER TABLE weir_pages ADD author VARCHAR(99) DEFAULT "+dialect.author)...)
+	testserver.Exec(t, shared.DB, store.Script(db)...)
+	// MySQL refuses to add a column and give it such a default in one statement.
+	testserver.Exec(t, shared.DB, "ALTER TABLE weir_pages ADD author VARCHAR(99)", "ALTER TABLE weir_pages ALTER author SET DEFAULT "+dialect.author)
 	type publisher struct {
 		*testserver.Child
 		account string
