@@ -15,6 +15,7 @@ import (
 func FuzzReadingsDoNotDependOnSpaces(f *testing.F) {
 	f.Add([]byte(`[{"fieldGroupId":"wq","sampleTime":{"timestamp":1617249600000},"fields":[{"fieldId":"do","fieldValue":8.6}]}]`))
 	f.Add([]byte(`{"deviceId":7,"sampleTime":"2021-04-01 12:00","sensorData":[{"sensorId":"do","sensorValue":"<1"}]}`))
+	f.Add([]byte(`{"deviceId":7,"sampleTime":"2021-04-01 12:00","sensorData":[{"sensorId":"do","sensorValue":1}]}` + "\u3000"))
 	f.Fuzz(func(t *testing.T, body []byte) {
 		readings, err := wire.Readings(body, time.UTC)
 		if err != nil {
