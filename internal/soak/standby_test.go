@@ -91,6 +91,8 @@ func takeTurns(t *testing.T, product testserver.Product) {
 	shared, dialect := testserver.Shared(t, product).NewDatabase(t), storeSQLOf(product)
 	testserver.Exec(t, source.DB, schema...)
 	testserver.Exec(t, target.DB, schema...)
+	// Weir sets no such limit on a target, where a frozen applier would hold its locks against the standby's.
+	testserver.Exec(t, target.DB, "ALTER DATABASE "+target.Name+" SET idle_in_transaction_session_timeout = '5s'")
 	db := open(shared.URL)
 	defer db.Close()
 	testserver.Exec(t, shared.DB, store.Script(db)...)
