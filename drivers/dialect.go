@@ -107,11 +107,11 @@ type Comparer interface {
 }
 
 // An IdleLimiter is a Dialect whose server can end a transaction that its client has abandoned.
-// Without it, a publisher that freezes while it commits holds its locks against the standby.
+// Without it, a publisher or an applier that freezes in a transaction holds its locks against its successor.
 type IdleLimiter interface {
-	// LimitIdle bounds the silence in the session's transaction. Unless it is nil, restore is called
-	// on the same connection once the transaction has ended.
-	LimitIdle(ctx context.Context, s *Session, limit time.Duration) (restore func(context.Context, *Session) error, err error)
+	// LimitIdle bounds the silence in the session's transaction. Unless it is nil, after is called
+	// on the same connection once the transaction has ended. If it fails, the connection is closed.
+	LimitIdle(ctx context.Context, s *Session, limit time.Duration) (after func(ctx context.Context, s *Session, outcome error) error, err error)
 }
 
 // A Composer is a Dialect that needs several parameters to give some values exactly, as MySQL does

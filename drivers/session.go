@@ -56,15 +56,15 @@ func (db *DB) TransactWithin(ctx context.Context, silence time.Duration, work fu
 	if !ok || silence <= 0 {
 		return db.Transact(ctx, work)
 	}
-	return db.Session(ctx, func(outer *Session) error {
-		var restore func(context.Context, *Session) error
+	return db.Session(ctx, func(outer *Session) (outcome error) {
+		var after func(context.Context, *Session, error) error
 		defer func() {
-			if restore != nil && restore(ctx, outer) != nil {
+			if after != nil && after(ctx, outer, outcome) != nil {
 				discard(outer.conn)
 			}
 		}()
 		return outer.Transact(ctx, func(s *Session) (err error) {
-			if restore, err = limiter.LimitIdle(ctx, s, silence); err != nil {
+			if after, err = limiter.LimitIdle(ctx, s, silence); err != nil {
 				return err
 			}
 			return work(s)

@@ -51,6 +51,10 @@ type Config struct {
 	// RejectRetention is how long a reject is kept after it last failed. The default is until it is
 	// released or discarded.
 	RejectRetention time.Duration
+	// IdleTimeout is how long the database keeps a transaction in which the applier has fallen silent, so that
+	// one which froze or was cut off does not block its successor. It also bounds the time that the Func of an
+	// extension may spend between statements. The default is a minute.
+	IdleTimeout time.Duration
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
 }
@@ -113,6 +117,7 @@ func (cfg *Config) check() error {
 	mistakes.If(cfg.Code == "" && len(cfg.Bindings) > 0, "a subscriber with Bindings needs a Code")
 	mistakes.If(!isName(cfg.Code, maxCodeLength), "the Code must be at most %d printable characters", maxCodeLength)
 	mistakes.If(cfg.MessageRetention < 0 || cfg.RejectRetention < 0, "MessageRetention and RejectRetention must not be negative")
+	mistakes.If(cfg.IdleTimeout != 0 && cfg.IdleTimeout < time.Second, "IdleTimeout must be at least a second")
 	if cfg.Standard != nil {
 		mistakes.Add(cfg.Standard.Check())
 	}

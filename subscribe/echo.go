@@ -177,7 +177,7 @@ func (f echoFilter) marks(ctx context.Context) (*drivers.Table, error) {
 func (f echoFilter) awaitCommits(ctx context.Context) error {
 	t := f.applier.state.Load().positions
 	code, revision := t.Columns[0], column(t, "revision")
-	return stateError(t.DB.Transact(ctx, func(s *drivers.Session) error {
+	return stateError(t.DB.TransactWithin(ctx, f.applier.cfg.IdleTimeout, func(s *drivers.Session) error {
 		_, err := s.Exec(ctx, t.DB.Statement("UPDATE ", t.SQL, " SET ").Name("", revision).Add(" = ").Name("", revision).
 			Add(" WHERE ").Compare("", code, "=", weir.Text(f.applier.cfg.Code)))
 		return err
@@ -280,7 +280,7 @@ func (f echoFilter) findEchoes(ctx context.Context, changes []weir.Change) ([]bo
 	if len(passed)+len(explained) == 0 {
 		return echoes, nil
 	}
-	return echoes, stateError(t.DB.Transact(ctx, func(s *drivers.Session) error {
+	return echoes, stateError(t.DB.TransactWithin(ctx, f.applier.cfg.IdleTimeout, func(s *drivers.Session) error {
 		if err := s.Write(ctx, drivers.Write{Table: t, Op: weir.OpUpdate, Columns: pick(t.Columns, []int{0, 1, 2, 4}), Rows: explained}); err != nil {
 			return err
 		}

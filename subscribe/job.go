@@ -200,15 +200,15 @@ func (s *stream) attempt(ctx context.Context, j *job, edits []edit, held map[str
 		p.session = target
 		return p.writeAll(ctx, edits)
 	}
-	err = a.cfg.State.Transact(ctx, func(session *drivers.Session) (err error) {
+	err = a.cfg.State.TransactWithin(ctx, a.cfg.IdleTimeout, func(session *drivers.Session) (err error) {
 		if err := s.advance(ctx, session, next); err != nil {
 			return stateError(err)
 		}
 		if a.cfg.State == a.cfg.Target {
 			err = write(session)
 		} else if len(edits) > 0 {
-			err = a.cfg.Target.Transact(ctx, func(target *drivers.Session) error {
-				err := write(target)
+			err = a.cfg.Target.TransactWithin(ctx, a.cfg.IdleTimeout, func(target *drivers.Session) error {
+				err := s.whileLocked(ctx, session, func() error { return write(target) })
 				committing = err == nil
 				return err
 			})

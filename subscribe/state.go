@@ -16,6 +16,7 @@ const stateFormat = 1
 // state is the applier's own tables. Each lists its columns in the order in which rows are built.
 type state struct {
 	db                                         *drivers.DB
+	idleTimeout                                time.Duration
 	positions, pages, rejects, messages, marks *drivers.Table
 }
 
@@ -86,7 +87,7 @@ func (a *TableApplier) open(ctx context.Context) (*state, error) {
 	if st := a.state.Load(); st != nil {
 		return st, nil
 	}
-	st := &state{db: a.cfg.State}
+	st := &state{db: a.cfg.State, idleTimeout: a.cfg.IdleTimeout}
 	if err := st.checkFormat(ctx); err != nil {
 		return nil, stateError(err)
 	}
@@ -144,7 +145,7 @@ func (st *state) checkFormat(ctx context.Context) error {
 
 // insertOnce adds a row that another process may be adding at the same moment.
 func (st *state) insertOnce(ctx context.Context, t *drivers.Table, row ...weir.Value) error {
-	err := st.db.Transact(ctx, func(s *drivers.Session) error { return insert(ctx, s, t, row) })
+	err := st.db.TransactWithin(ctx, st.idleTimeout, func(s *drivers.Session) error { return insert(ctx, s, t, row) })
 	if drivers.ClassOf(err) == drivers.Duplicate {
 		return nil
 	}

@@ -254,7 +254,7 @@ func (s *Storage) Delete(ctx context.Context, origin string, keys ...weir.Key) e
 		}
 		p.stream = &stream{applier: a, state: st}
 	}
-	err := a.cfg.Target.Transact(ctx, func(session *drivers.Session) error {
+	err := a.cfg.Target.TransactWithin(ctx, a.cfg.IdleTimeout, func(session *drivers.Session) error {
 		p.writer = writer{cfg: &a.cfg, session: session}
 		b := batch{byTable: map[string]*group{}}
 		for _, e := range edits {
@@ -266,7 +266,7 @@ func (s *Storage) Delete(ctx context.Context, origin string, keys ...weir.Key) e
 		return p.saveMarks(ctx, session)
 	})
 	if err == nil && a.cfg.NoEcho && a.cfg.State != a.cfg.Target {
-		err = a.cfg.State.Transact(ctx, func(session *drivers.Session) error { return p.saveMarks(ctx, session) })
+		err = a.cfg.State.TransactWithin(ctx, a.cfg.IdleTimeout, func(session *drivers.Session) error { return p.saveMarks(ctx, session) })
 	}
 	if err != nil {
 		return fmt.Errorf("subscribe: deleting from dataset %s: %w", s.Dataset, err)

@@ -99,6 +99,30 @@ func (s *stream) advance(ctx context.Context, session *drivers.Session, next pos
 	return err
 }
 
+// whileLocked runs work, which writes in another database than the session that has advanced the position.
+// It keeps that session from falling silent, and fails if the lock was lost: a successor may then have written later pages.
+func (s *stream) whileLocked(ctx context.Context, session *drivers.Session, work func() error) error {
+	worked, proof := make(chan struct{}), make(chan error, 1)
+	go func() {
+		var err error
+		for last := false; !last && err == nil; {
+			select {
+			case <-worked:
+				last = true
+			case <-time.After(s.applier.cfg.IdleTimeout / 4):
+			}
+			_, err = collect(session.Read(ctx, s.state.positions, drivers.Query{Keys: []weir.Key{s.key()}}))
+		}
+		proof <- err
+	}()
+	err := work()
+	close(worked)
+	if lost := <-proof; err == nil && lost != nil {
+		return stateError(lost)
+	}
+	return err
+}
+
 // A refusal is a record of a page that was not written. RejectID is set if it is kept here.
 type refusal struct {
 	RecordID string `json:"recordId"`

@@ -45,6 +45,7 @@ func NewTableApplier(cfg Config) (*TableApplier, error) {
 		return nil, fmt.Errorf("subscribe: invalid config: %w", err)
 	}
 	cfg.Code, cfg.Logger = cmp.Or(cfg.Code, "default"), cmp.Or(cfg.Logger, slog.Default())
+	cfg.IdleTimeout = cmp.Or(cfg.IdleTimeout, time.Minute)
 	if cfg.State == nil || cfg.State.DB == cfg.Target.DB {
 		cfg.State = cfg.Target
 	}

@@ -101,7 +101,7 @@ func (a *TableApplier) purge(ctx context.Context, withMarks bool) error {
 		statements = append(statements, a.deleting(st.marks).and("written_at", "<", micros(now.Add(-markLife))))
 	}
 	for _, remove := range statements {
-		err := st.db.Transact(ctx, func(s *drivers.Session) error {
+		err := st.db.TransactWithin(ctx, a.cfg.IdleTimeout, func(s *drivers.Session) error {
 			_, err := s.Exec(ctx, remove.Statement)
 			return err
 		})

@@ -92,8 +92,7 @@ func (l *Ledger) Renew(ctx context.Context, term time.Duration) error {
 
 // Fenced runs work in a transaction that commits only while this publisher holds the lease.
 //
-// Work should upsert rather than insert. A key that a successor has used would fail before the fence is
-// met, and PostgreSQL inserts by COPY, in which no limit ends the transaction of a frozen client.
+// Work should upsert rather than insert. A key that a successor has used would fail before the fence is met.
 func (l *Ledger) Fenced(ctx context.Context, work func(*drivers.Session) error) error {
 	return l.transact(ctx, func(s *drivers.Session) error {
 		if err := work(s); err != nil {

@@ -47,10 +47,11 @@ func open(url string) *drivers.DB {
 }
 
 func publish(ctx context.Context, from, storeURL, to string) error {
+	applier := must(subscribe.NewTableApplier(subscribe.Config{Target: open(to), IdleTimeout: 2 * time.Second}))
 	publisher := must(distribute.NewPublisher(distribute.Config{
 		Code: "HIS01", Store: must(store.Open(ctx, open(storeURL))), Lease: 2 * time.Second,
 		Source: must(mysql.NewCapturer(mysql.Config{URL: from, Tables: tables})),
-		Sinks:  map[string]distribute.Sink{"centre": distribute.SinkFunc(must(subscribe.NewTableApplier(subscribe.Config{Target: open(to)})).Apply)},
+		Sinks:  map[string]distribute.Sink{"centre": distribute.SinkFunc(applier.Apply)},
 	}))
 	go func() {
 		<-publisher.Ready()
@@ -91,8 +92,6 @@ func takeTurns(t *testing.T, product testserver.Product) {
 	shared, dialect := testserver.Shared(t, product).NewDatabase(t), storeSQLOf(product)
 	testserver.Exec(t, source.DB, schema...)
 	testserver.Exec(t, target.DB, schema...)
-	// Weir sets no such limit on a target, where a frozen applier would hold its locks against the standby's.
-	testserver.Exec(t, target.DB, "ALTER DATABASE "+target.Name+" SET idle_in_transaction_session_timeout = '5s'")
 	db := open(shared.URL)
 	defer db.Close()
 	testserver.Exec(t, shared.DB, store.Script(db)...)
@@ -117,7 +116,7 @@ func takeTurns(t *testing.T, product testserver.Product) {
 
 	for _, place := range []struct{ table, statement string }{
 		{},                         // wherever it is
-		{"weir_pages", "INSERT"},   // holding the number of the page that its successor writes first; not in a COPY
+		{"weir_pages", "INSERT"},   // holding the number of the page that its successor writes first
 		{"weir_publisher", "head"}, // past the fence and before its commit, holding the lease's row
 	} {
 		freeze(t, standby.Child) // or a starved machine could make them change places too soon
