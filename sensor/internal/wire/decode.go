@@ -21,6 +21,8 @@ import (
 	"github.com/weir/weir/sensor/internal/fault"
 )
 
+const jsonSpaces = " \t\r\n"
+
 // Decode reads one JSON value. Its errors name the field, under path if that is not empty.
 // A member that target lacks is a mistake.
 func Decode(path string, data []byte, target any) error {
@@ -31,7 +33,7 @@ func Decode(path string, data []byte, target any) error {
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.DisallowUnknownFields()
 	err := decoder.Decode(target)
-	if err == nil && len(bytes.TrimSpace(data[decoder.InputOffset():])) > 0 {
+	if err == nil && len(bytes.TrimLeft(data[decoder.InputOffset():], jsonSpaces)) > 0 {
 		err = errors.New("more follows the JSON value")
 	}
 	var wrongType *json.UnmarshalTypeError

@@ -1,7 +1,6 @@
 package wire
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"math"
@@ -19,8 +18,7 @@ import (
 // Readings reads the body of a write: one record or an array, in the present form or the older one.
 func Readings(body []byte, zone *time.Location) ([]sensor.Reading, error) {
 	if !valid(body) {
-		// Decode names the place, but passes spaces at the ends that are not JSON's.
-		return nil, cmp.Or(Decode("", body, new(json.RawMessage)), fault.Invalid("the body has characters that are not JSON before or after its value"))
+		return nil, Decode("", body, new(json.RawMessage)) // It names the place.
 	}
 	root := gjson.ParseBytes(body)
 	if !root.IsArray() {

@@ -1,6 +1,7 @@
 package wire_test
 
 import (
+	"encoding/json"
 	"strings"
 	"testing"
 	"time"
@@ -32,6 +33,21 @@ func TestCompactAndSpacedValuesReadAlike(t *testing.T) {
 			}
 			require.NoError(t, err, items)
 			require.Equal(t, want, readings[0].Values, items)
+		}
+	}
+}
+
+func TestOnlyJSONsSpacesMaySurroundABody(t *testing.T) {
+	const record = `{"fieldGroupId":"wq","sampleTime":0,"fields":[{"fieldId":"do","fieldValue":8.6}]}`
+	readings, err := wire.Readings([]byte(" \t\r\n"+record+" \t\r\n"), time.UTC)
+	require.NoError(t, err)
+	require.Len(t, readings, 1)
+
+	for _, space := range []string{"\v", "\f", "\u0085", "\u00a0", "\u3000"} {
+		for _, body := range []string{space + record, record + space, record + "\n" + space + "\n"} {
+			require.ErrorIs(t, wire.Decode("", []byte(body), new(json.RawMessage)), sensor.ErrInvalid, "%q", body)
+			_, err = wire.Readings([]byte(body), time.UTC)
+			require.ErrorIs(t, err, sensor.ErrInvalid, "%q", body)
 		}
 	}
 }
