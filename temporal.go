@@ -15,10 +15,17 @@ func DateTime(t time.Time) Value { return momentOf(t).value(KindDateTime) }
 // Instant returns t as a point in time.
 func Instant(t time.Time) Value { return momentOf(t.UTC()).value(KindInstant) }
 
-// Time returns a date, a date-time or an instant as a [time.Time] in zone. It reports false for
-// other kinds, and for what a Time cannot hold: a zero date, infinity, or a wall clock that
-// the zone skipped. With [time.UTC], every wall clock survives.
+// Time returns a date, a date-time or an instant as a [time.Time] in zone, and also text that spells one,
+// as SQLite holds them. It reports false for anything else, and for what a Time cannot hold: a zero date,
+// infinity, or a wall clock that the zone skipped. With [time.UTC], every wall clock survives.
 func (v Value) Time(zone *time.Location) (time.Time, bool) {
+	if v.kind == KindText {
+		for _, kind := range []Kind{KindDateTime, KindInstant} {
+			if spelled, ok := v.toMoment(kind); ok {
+				return spelled.Time(zone)
+			}
+		}
+	}
 	if v.kind != KindDate && v.kind != KindDateTime && v.kind != KindInstant {
 		return time.Time{}, false
 	}

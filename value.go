@@ -75,7 +75,7 @@ func (v Value) Float() float64 { return math.Float64frombits(v.must(KindFloat)) 
 
 func (v Value) must(kind Kind) uint64 {
 	if v.kind != kind {
-		panic("weir: the value is " + v.kind.String() + ", not " + kind.String())
+		panic("weir: the value is " + v.kind.String() + ", not " + kind.String() + "; see Value.Convert")
 	}
 	return v.bits
 }

@@ -95,6 +95,16 @@ func TestAWallClockThatAZoneSkippedSurvives(t *testing.T) {
 	wall, exists := skipped.Time(time.UTC)
 	require.True(t, exists)
 	require.Equal(t, skipped, weir.DateTime(wall))
+
+	for _, text := range []string{"2024-03-10", "2024-03-10 00:00:00", "2024-03-09T16:00:00Z"} {
+		at, ok := weir.Text(text).Time(china)
+		require.True(t, ok, text)
+		require.Equal(t, "2024-03-10T00:00:00+08:00", at.Format(time.RFC3339), text)
+	}
+	for _, text := range []string{"", "20240310", "2024-02-30", "0000-00-00", skipped.String()} {
+		_, ok := weir.Text(text).Time(china)
+		require.False(t, ok, text)
+	}
 	require.Equal(t, "0044-03-15 BC", weir.Date(time.Date(-43, 3, 15, 0, 0, 0, 0, time.UTC)).String())
 	require.Equal(t, "2024-01-01T00:00:00.000000005Z", weir.Instant(time.Date(2024, 1, 1, 8, 0, 0, 5, china)).String())
 }

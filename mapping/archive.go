@@ -81,7 +81,7 @@ func isOlder(businessTime weir.Value, days int, now time.Time, zone *time.Locati
 			businessTime = weir.DateTime(t)
 		}
 	}
-	then, ok := timeOf(businessTime, time.UTC)
+	then, ok := businessTime.Time(time.UTC)
 	wall, _ := weir.DateTime(now.In(zone)).Time(time.UTC)
 	return ok && then.Before(wall.AddDate(0, 0, -days)), ok
 }

@@ -127,24 +127,12 @@ func (r Rule) inZone(name string, zone *time.Location, moment func(time.Time) we
 		if v.IsNull() {
 			return v, nil
 		}
-		t, ok := timeOf(v, zone)
+		t, ok := v.Time(zone)
 		if !ok {
 			return v, fmt.Errorf("the value is not a time that exists in zone %s", zone)
 		}
 		return moment(t), nil
 	}})
-}
-
-// timeOf is [weir.Value.Time], and also reads text.
-func timeOf(v weir.Value, zone *time.Location) (time.Time, bool) {
-	if v.Kind() == weir.KindText {
-		moment, err := v.Convert(weir.KindDateTime)
-		if err != nil {
-			moment, _ = v.Convert(weir.KindInstant)
-		}
-		v = moment
-	}
-	return v.Time(zone)
 }
 
 // DateOnly drops the time of day from a result that is a wall clock.
@@ -202,7 +190,7 @@ func (s step) mergesKeys() bool {
 	return false
 }
 
-var errNoValue = errors.New("the function returned an absent value: return weir.Null() for none, and name every column that it reads")
+var errNoValue = errors.New("the function gave an absent value: give weir.Null() for none, and check that every column it reads is spelled right and named")
 
 // Then passes a result that is not null through a function, whose errors are as those of [Func].
 func (r Rule) Then(change func(weir.Value) (weir.Value, error)) Rule {
