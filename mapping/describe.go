@@ -34,7 +34,9 @@ type Feed struct {
 	Definition *Dataset
 	// Elements lists those that the table fills, in the dataset or its subset. Nil means all its columns.
 	Elements []string
-	// SensitiveColumns lists the columns that go into sensitive or masked elements.
+	// Columns gives, by element, the table's columns that go into it, and those that a join makes equal to them.
+	Columns map[string][]string
+	// SensitiveColumns lists the Columns of the elements that are sensitive or masked.
 	SensitiveColumns []string
 	// Order is the activation order.
 	Order int
@@ -48,7 +50,7 @@ func (b *Binding) Feeds(table string) []Feed {
 		if r.table != table {
 			continue
 		}
-		feed := Feed{Table: table, Dataset: b.dataset.Code, Adds: b.adds, Definition: b.routes[0].target, Order: r.order}
+		feed := Feed{Table: table, Dataset: b.dataset.Code, Adds: b.adds, Definition: b.routes[0].target, Columns: map[string][]string{}, Order: r.order}
 		if n > 0 {
 			feed.Subset, feed.Join = r.target.Code, slices.Clone(r.link)
 		}
@@ -58,20 +60,50 @@ func (b *Binding) Feeds(table string) []Feed {
 			}
 		}
 		for i := range r.fields {
-			f := &r.fields[i]
-			feed.Elements = append(feed.Elements, f.element)
-			if !f.Sensitive && !slices.ContainsFunc(f.finish, func(s step) bool { return s.masks }) {
-				continue
-			}
-			if sites != nil {
-				feed.SensitiveColumns = union(feed.SensitiveColumns, sites[n].fieldInputs[i].names)
-			} else {
-				feed.SensitiveColumns = union(feed.SensitiveColumns, append(f.namedColumns(table), f.sql.Bare()...))
+			feed.Elements = append(feed.Elements, r.fields[i].element)
+		}
+		for m, other := range b.routes {
+			for i := range other.fields {
+				f := &other.fields[i]
+				if sites != nil {
+					feed.note(f, b.across(m, n, sites[m].fieldInputs[i].names))
+				} else {
+					feed.note(f, b.across(m, n, append(f.namedColumns(other.table), f.sql.Bare()...)))
+				}
 			}
 		}
 		feeds = append(feeds, feed)
 	}
 	return feeds
+}
+
+func (feed *Feed) note(f *field, columns []string) {
+	if len(columns) == 0 {
+		return
+	}
+	feed.Columns[f.element] = union(feed.Columns[f.element], columns)
+	if f.Sensitive || slices.ContainsFunc(f.finish, func(s step) bool { return s.masks }) {
+		feed.SensitiveColumns = union(feed.SensitiveColumns, columns)
+	}
+}
+
+// across returns the columns of one route's table that hold the same values as the given ones of another's.
+func (b *Binding) across(from, to int, columns []string) []string {
+	follow := func(near, far []string) (joined []string) {
+		for i, name := range near {
+			if containsFold(columns, name) {
+				joined = append(joined, far[i])
+			}
+		}
+		return joined
+	}
+	if from != to && from > 0 {
+		columns = follow(b.routes[from].link, b.routes[from].masterLink)
+	}
+	if from != to && to > 0 {
+		columns = follow(b.routes[to].masterLink, b.routes[to].link)
+	}
+	return columns
 }
 
 func (c copier) Feeds(table string) []Feed {

@@ -195,9 +195,20 @@ func TestFeedsAndOrder(t *testing.T) {
 	assert.Equal(t, []string{"r_employee", "mr_main_diag", "mr_other_diag", "mr_operation", "mr_front", "log"}, mapping.Tables(mapper))
 	describer := mapper.(mapping.Describer)
 	assert.Equal(t, []mapping.Feed{{Table: "mr_operation", Dataset: "SUMMARY", Subset: "OPERATION", Join: []string{"visit_id"},
-		Definition: standard.Dataset("SUMMARY"), Elements: []string{"CODE"}, Order: 3}},
+		Definition: standard.Dataset("SUMMARY"), Elements: []string{"CODE"}, Columns: map[string][]string{"CODE": {"code"}, "VISIT_ID": {"visit_id"}}, Order: 3}},
 		describer.Feeds("mr_operation"))
 	assert.Equal(t, []string{"emp_name", "id_no"}, describer.Feeds("r_employee")[0].SensitiveColumns)
 	assert.Equal(t, []mapping.Feed{{Table: "log", Dataset: "log"}}, describer.Feeds("log"))
 	assert.Empty(t, describer.Feeds("other"))
+}
+
+func TestAJoinCarriesASensitiveColumnToTheOtherTables(t *testing.T) {
+	person := &mapping.Dataset{Code: "P", Key: []string{"CARD"}, Elements: []mapping.Element{{Code: "CARD", Sensitive: true}},
+		Subsets: []*mapping.Dataset{{Code: "V", Elements: []mapping.Element{{Code: "WARD"}}}, {Code: "C", Elements: []mapping.Element{{Code: "TEL", Sensitive: true}}}}}
+	b := mapping.Table("person").To(person, mapping.Column("CARD", "id_no"),
+		mapping.Table("visit").On("holder", "id_no").On("contact", "phone").Subset("V", mapping.Column("WARD", "ward")),
+		mapping.Table("call").On("number", "phone").Subset("C", mapping.Column("TEL", "number")))
+	for table, want := range map[string][]string{"person": {"id_no", "phone"}, "visit": {"holder", "contact"}, "call": {"number"}} {
+		assert.Equal(t, want, b.Feeds(table)[0].SensitiveColumns, table)
+	}
 }

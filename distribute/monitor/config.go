@@ -41,7 +41,7 @@ type Config struct {
 
 	// Standard and Sensitive add to the elements and columns that the publishers' mappers and the
 	// distributor's models call sensitive. A name is masked wherever it occurs, in any letter case.
-	// Rejects and previews show the source's rows, so list in Sensitive also the columns that such an element comes from.
+	// The columns that a rule takes into such an element are masked too. List those that a mapper of your own reads.
 	Standard  *mapping.Standard
 	Sensitive []string
 	// Masks say how. The default shows three stars.

@@ -51,8 +51,10 @@ func (c *Console) newMasker(ctx context.Context) (m masker, err error) {
 			m.learn(dataset)
 		}
 	}
+	var feeds []mapping.Feed
 	for _, p := range c.publishers {
 		for _, feed := range p.feeds() {
+			feeds = append(feeds, feed)
 			m.sensitive = append(m.sensitive, feed.SensitiveColumns...)
 			m.learn(feed.Definition)
 			shape := m.note(feed.Dataset)
@@ -71,9 +73,22 @@ func (c *Console) newMasker(ctx context.Context) (m masker, err error) {
 			m.sensitive = append(m.sensitive, task.Sensitive...)
 		}
 	}
+	m.sensitive = append(m.sensitive, m.columnsBehind(feeds)...)
 	slices.Sort(m.sensitive)
 	m.sensitive = slices.Compact(m.sensitive)
 	return m, err
+}
+
+// columnsBehind lists the source's columns that rules take into hidden elements.
+func (m masker) columnsBehind(feeds []mapping.Feed) (behind []string) {
+	for _, feed := range feeds {
+		for element, columns := range feed.Columns {
+			if m.hides(element) {
+				behind = append(behind, columns...)
+			}
+		}
+	}
+	return behind
 }
 
 func (m *masker) note(dataset string) *shape {

@@ -89,6 +89,26 @@ func TestASensitiveElementIsMaskedHoweverItsDatasetIsMade(t *testing.T) {
 	}
 }
 
+func TestTheColumnBehindAnElementThatOnlyTheConsoleCallsSensitiveIsMasked(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.source = s.open("CREATE TABLE person (id TEXT PRIMARY KEY, id_no TEXT, sex TEXT)", "INSERT INTO person VALUES ('P1', '"+identity+"', '?')")
+	mapper := mapping.Table("person").To(&mapping.Dataset{Code: "person", Key: []string{"id"}}, mapping.SameNames("id"),
+		mapping.SQL("card", "upper(id_no)"), mapping.Code("sex", "sex", mapping.CodeTable{"M": {Code: "1"}}))
+	accept := distribute.SinkFunc(func(context.Context, weir.Page) (weir.Receipt, error) { return weir.Receipt{}, nil })
+	s.publish(distribute.Config{Code: "HIS01", Source: s.poll(paging.Table{Name: "person"}), Mapper: mapper,
+		Store: must(store.Open(s.ctx, s.open())), Sinks: map[string]distribute.Sink{"centre": accept}})
+	s.config.Sensitive = []string{"card"}
+	s.change()
+
+	console := s.client()
+	for operation, request := range map[string]string{"rejects": `"publisher": "HIS01"`, "preview": `"publisher": "HIS01", "table": "person"`} {
+		masked := console.ask(operation, "{%s}", request).Raw
+		require.Contains(t, masked, "P1", operation)
+		require.NotContains(t, masked, identity, operation)
+	}
+}
+
 func TestTheCursorOfAParentsSensitiveColumnIsMasked(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
