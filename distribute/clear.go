@@ -95,6 +95,21 @@ func (t *term) awaitClearing(ctx context.Context) error {
 	return t.shared.await(ctx, func() bool { return t.clearingDone >= asked })
 }
 
+// finishClear comes before a dataset is resumed. If a Clear that was cut short has not reached the
+// poller, its tables would go on from their cursors, past the rows that were dropped.
+func (t *term) finishClear(ctx context.Context, dataset string) error {
+	var unsure bool
+	t.shared.update(func() {
+		if unsure = t.datasets[dataset].Cleared; unsure {
+			t.askClearing()
+		}
+	})
+	if !unsure {
+		return nil
+	}
+	return t.awaitClearing(ctx)
+}
+
 // clearLoop follows each change of what is cleared and each start of the poller, so that neither
 // a crash nor a caller who gives up leaves one half done.
 func (t *term) clearLoop(ctx context.Context) error {

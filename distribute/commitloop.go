@@ -75,6 +75,7 @@ func (t *term) commitLoop(ctx context.Context) error {
 
 func (t *term) commitStep(ctx context.Context, s step) error {
 	d := t.newDraft()
+	defer d.end()
 	if err := s.edit(ctx, d); err != nil {
 		s.done <- err
 		return nil
@@ -186,15 +187,18 @@ func (t *term) linger(rows int, due bool) time.Duration {
 // draftOf maps entries, again and again while the mapper's error is transient. Meanwhile it runs steps,
 // such as the Reload that mends it. It returns the mapper's fatal error as fault.
 func (t *term) draftOf(ctx context.Context, entries []*entry) (d *draft, fault, err error) {
-	for pacer := new(retry.Pacer); ; {
+	var pacer retry.Pacer
+	for failed := false; ; failed = true {
 		d = t.newDraft()
 		if fault = d.addEntries(ctx, entries); fault != nil && ctx.Err() != nil {
 			return nil, nil, ctx.Err()
 		} else if fault == nil || weir.IsFatal(fault) {
-			t.shared.view(func() { t.mapperFails = false })
+			if failed {
+				t.shared.update(func() { t.mapperFault = nil })
+			}
 			return d, fault, nil
 		}
-		t.shared.update(func() { t.source.LastError, t.mapperFails = fault.Error(), true })
+		t.shared.update(func() { t.mapperFault = fault })
 		t.log.Warn("mapping failed; retrying", "error", fault)
 		select {
 		case <-time.After(pacer.Next()):
@@ -248,9 +252,6 @@ func (t *term) commit(ctx context.Context, d *draft) error {
 	}
 	t.shared.update(func() {
 		t.head, t.source.Position = c.Head, c.Head.Position
-		if t.source.State == StateRunning {
-			t.source.LastError = ""
-		}
 		if d.fromSource {
 			t.source.Delay = 0
 		}

@@ -114,16 +114,6 @@ func TestARowPastTheSizeLimitIsSetAsideUntilItsRetentionEnds(t *testing.T) {
 	require.Empty(t, f.rejects())
 }
 
-type panickingRunner struct{ distribute.Sink }
-
-func (panickingRunner) Run(context.Context) error { panic("secret") }
-
-func TestASinksPanicEndsThePublisherAndNotTheProcess(t *testing.T) {
-	f := newFlow(t)
-	f.config.Sinks["centre"] = panickingRunner{f.centre}
-	require.ErrorContains(t, f.start().ended(), "sink centre panicked with a string")
-}
-
 func TestAPollerIsNotBackfilled(t *testing.T) {
 	f := newFlow(t)
 	_, err := f.source.db.Exec("INSERT INTO people VALUES (1, 'a', 'b')")

@@ -11,6 +11,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/capture"
 	"github.com/weir/weir/drivers/store"
+	"github.com/weir/weir/internal/ledger"
 	"github.com/weir/weir/internal/mistake"
 	"github.com/weir/weir/mapping"
 )
@@ -55,6 +56,8 @@ type Config struct {
 	// Timeout bounds one call of the mapper, with its queries, and one page's sending, at 10 minutes by
 	// default. What takes longer is cancelled and tried again.
 	Timeout time.Duration
+	// StoreTimeout bounds one query or commit of the store in the same way, at a minute by default.
+	StoreTimeout time.Duration
 	// Lease is how long a standby waits for a silent publisher of a shared store, 15 s by default.
 	Lease time.Duration
 	// Logger is [slog.Default] by default.
@@ -72,6 +75,7 @@ func (c Config) withDefaults() Config {
 	c.Retention = cmp.Or(c.Retention, 7*24*time.Hour)
 	c.RetentionSize = cmp.Or(c.RetentionSize, 1<<30)
 	c.Timeout = cmp.Or(c.Timeout, 10*time.Minute)
+	c.StoreTimeout = cmp.Or(c.StoreTimeout, ledger.DefaultTimeout)
 	c.Lease = cmp.Or(c.Lease, 15*time.Second)
 	c.Logger = cmp.Or(c.Logger, slog.Default()).With("publisher", c.Code)
 	return c
@@ -93,7 +97,7 @@ func (c Config) check() error {
 	mistakes.Unless(rereads || !c.Backfill, "Backfill needs a Source that is a capture.Rereader")
 	mistakes.Unless(c.PageRecords > 0 && c.PageRecords <= weir.MaxPageRecords, "PageRecords must be from 1 to %d", weir.MaxPageRecords)
 	mistakes.Unless(c.PageSize > 0 && c.PageSize <= maxPageSize, "PageSize must be from 1 to %d", maxPageSize)
-	mistakes.Unless(min(int64(c.BackfillRate), c.MaxBacklog, c.RetentionSize, int64(c.Retention), int64(c.RejectRetention), int64(c.Timeout), int64(c.Lease)) >= 0,
+	mistakes.Unless(min(int64(c.BackfillRate), c.MaxBacklog, c.RetentionSize, int64(c.Retention), int64(c.RejectRetention), int64(c.Timeout), int64(c.StoreTimeout), int64(c.Lease)) >= 0,
 		"no rate, size or duration may be negative")
 	return mistakes.Err()
 }

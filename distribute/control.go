@@ -11,7 +11,6 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/capture"
-	"github.com/weir/weir/drivers"
 	"github.com/weir/weir/internal/ledger"
 	"github.com/weir/weir/internal/retry"
 )
@@ -106,8 +105,13 @@ func checkDataset(dataset string) error {
 
 // Pause holds a dataset's changes back, also across restarts, while the others flow on.
 // They wait as rejects of [weir.StagePause], one for each key. A dataset that the mapper is
-// known not to feed is refused.
+// known not to feed is refused. Ready-made records are not held, so a hub's publisher refuses too.
 func (p *Publisher) Pause(ctx context.Context, dataset string) error {
+	if _, isHub := p.config.Source.(interface {
+		Apply(context.Context, weir.Page) (weir.Receipt, error)
+	}); isHub {
+		return errors.New("distribute: a hub cannot hold a dataset back; pause it at the publishers before the hub")
+	}
 	return p.operate(ctx, "pause dataset "+dataset, func(_ context.Context, d *draft) error {
 		if !d.term.mayFeed(dataset) {
 			return fmt.Errorf("distribute: the mapper feeds no dataset %q", dataset)
@@ -121,14 +125,17 @@ func (p *Publisher) Pause(ctx context.Context, dataset string) error {
 
 // mayFeed is false only where the source lists its tables and the mapper says where each goes.
 func (p *Publisher) mayFeed(dataset string) bool {
-	catalog, lists := p.config.Source.(drivers.Catalog)
-	return !lists || slices.ContainsFunc(catalog.Tables(), func(table string) bool {
+	catalog := p.catalog()
+	return catalog == nil || slices.ContainsFunc(catalog.Tables(), func(table string) bool {
 		return slices.ContainsFunc(datasetsFed(p.Mapper(), table), func(fed string) bool { return fed == "" || fed == dataset })
 	})
 }
 
-// Resume undoes Pause or Clear, and sends what waited.
+// Resume undoes Pause or Clear, and sends what waited. To undo a Clear it waits until a poller runs.
 func (p *Publisher) Resume(ctx context.Context, dataset string) error {
+	if err := p.within(ctx, func(ctx context.Context, t *term) error { return t.finishClear(ctx, dataset) }); err != nil {
+		return err
+	}
 	var wasCleared bool
 	err := p.operate(ctx, "resume dataset "+dataset, func(ctx context.Context, d *draft) error {
 		if wasCleared = d.datasets[dataset].Cleared; wasCleared {

@@ -89,7 +89,9 @@ func (d *delivery) sendNext(ctx context.Context, from cursor, moves int) error {
 		return err
 	}
 	page.Resync = from.Resync
+	began := time.Now()
 	receipt, err := d.sendSafely(ctx, page)
+	took := time.Since(began)
 	if gap, ok := errors.AsType[*weir.GapError](err); ok {
 		return d.rewind(ctx, gap, page.Number, moves)
 	}
@@ -102,15 +104,19 @@ func (d *delivery) sendNext(ctx context.Context, from cursor, moves int) error {
 	if err != nil {
 		return err
 	}
+	advance := func() {
+		d.lastTook = took
+		d.advance(stored.Summary, page, receipt, moves)
+	}
 	if len(holds.Edits) > 0 {
 		err = d.term.do(ctx, func(_ context.Context, draft *draft) error { // the rejects and the cursor go in one commit
 			maps.Copy(draft.commit.Rejects, holds.Edits)
 			draft.commit.State[sinkPrefix+d.name] = ledger.Marshal(from.after(stored.Summary, page, receipt))
-			draft.committed = append(draft.committed, func() { d.advance(stored.Summary, page, receipt, moves) })
+			draft.committed = append(draft.committed, advance)
 			return nil
 		})
 	} else {
-		d.term.shared.update(func() { d.advance(stored.Summary, page, receipt, moves) })
+		d.term.shared.update(advance)
 	}
 	select {
 	case d.term.nudge <- struct{}{}:
@@ -123,11 +129,9 @@ func (d *delivery) sendSafely(ctx context.Context, page weir.Page) (receipt weir
 	defer catchPanic("the sink", &err)
 	ctx, cancel := d.term.timeLimit(ctx, "the sink")
 	defer cancel()
-	began := time.Now()
 	if receipt, err = d.sink.Send(ctx, page); err != nil {
 		return receipt, cmp.Or(context.Cause(ctx), err)
 	}
-	d.term.shared.view(func() { d.lastTook = time.Since(began) })
 	return receipt, nil
 }
 

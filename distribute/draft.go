@@ -18,6 +18,7 @@ type draft struct {
 	counts    map[string]*tableTally
 	datasets  map[string]datasetState
 	committed []func() // run under the guard once the commit is durable
+	ended     []func() // run when a step is over, committed or not
 
 	open       openPage
 	fromSource bool
@@ -181,6 +182,12 @@ func (d *draft) finish() {
 		d.commit.State[countsPrefix+table] = ledger.Marshal(tally.sum())
 	}
 	d.addCursors()
+}
+
+func (d *draft) end() {
+	for _, release := range d.ended {
+		release()
+	}
 }
 
 func (d *draft) logRejects() {

@@ -151,13 +151,14 @@ func sizeOf(r *weir.Record) int {
 func (in *intake) submit(ctx context.Context, fill func(*entry)) error {
 	durable := make(chan struct{})
 	e := &entry{Batch: capture.Batch{Durable: func() { close(durable) }}, urgent: true}
-	in.order.Lock()
-	fill(e)
-	err := in.push(e)
-	in.order.Unlock()
-	if err != nil {
-		return err
-	}
+	go func() { // a queue that is stuck must not keep the caller past ctx
+		in.order.Lock()
+		defer in.order.Unlock()
+		if ctx.Err() == nil {
+			fill(e)
+			_ = in.push(e) // it fails only once the term has ended, and ctx with it
+		}
+	}()
 	select {
 	case <-durable:
 		return nil

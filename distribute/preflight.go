@@ -20,7 +20,7 @@ func (p *Publisher) Check(ctx context.Context) (capture.Findings, error) {
 	if err != nil {
 		return findings, err
 	}
-	err = p.prepare(ctx, p.Mapper())
+	err = p.prepareCurrent(ctx)
 	if fatal, ok := errors.AsType[*weir.FatalError](err); ok {
 		return append(findings, capture.Finding{Problem: fatal.Cause.Error(), Cure: fatal.Cure}), nil
 	}
@@ -39,7 +39,7 @@ func (p *Publisher) DryRun(ctx context.Context, table string, rows int) ([]weir.
 	if err != nil {
 		return nil, nil, err
 	}
-	if err := p.prepare(ctx, p.Mapper()); err != nil {
+	if err := p.prepareCurrent(ctx); err != nil {
 		return nil, nil, err
 	}
 	described, err := source.Table(ctx, table)

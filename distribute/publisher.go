@@ -10,7 +10,6 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/weir/weir"
 	"github.com/weir/weir/internal/ledger"
 	"github.com/weir/weir/internal/retry"
 	"github.com/weir/weir/mapping"
@@ -23,14 +22,19 @@ type Publisher struct {
 	mapper atomic.Pointer[mapping.Mapper]
 	// reloading is held for a whole Reload.
 	reloading *semaphore.Weighted
+	// preparing is held while the current mapper, or one that may share its bindings, is pointed at a
+	// source; prepared says that this was the current source.
+	preparing *semaphore.Weighted
+	prepared  atomic.Bool
 
 	started   atomic.Bool
 	ready     chan struct{}
 	markReady func()
 
-	state   guard
-	term    *term // nil unless this publisher is the active one
-	stopped error
+	state       guard
+	term        *term // nil unless this publisher is the active one
+	stopped     error
+	storeFaults []*error // of the calls that are being retried
 }
 
 var errStopped = errors.New("distribute: the publisher has stopped")
@@ -42,15 +46,16 @@ func NewPublisher(config Config) (*Publisher, error) {
 		return nil, fmt.Errorf("distribute: invalid configuration: %w", err)
 	}
 	p := &Publisher{config: config, ledger: (*ledger.Ledger)(config.Store), ready: make(chan struct{})}
-	p.reloading = semaphore.NewWeighted(1)
+	p.ledger.SetTimeout(config.StoreTimeout)
+	p.reloading, p.preparing = semaphore.NewWeighted(1), semaphore.NewWeighted(1)
 	p.markReady = sync.OnceFunc(func() { close(p.ready) })
 	p.mapper.Store(&config.Mapper)
 	return p, nil
 }
 
 // Run publishes until ctx ends, and then returns nil. It returns a [weir.FatalError] when the
-// source, the mapper, the store or every sink needs an operator. While another publisher holds the
-// store, it waits as a standby. It may be called once.
+// source, the mapper, the store or every sink needs an operator, or the host's code has panicked outside
+// of Map and Send. While another publisher holds the store, it waits as a standby. It may be called once.
 func (p *Publisher) Run(ctx context.Context) (err error) {
 	if p.started.Swap(true) {
 		return errors.New("distribute: Run was called twice")
@@ -87,27 +92,21 @@ func (p *Publisher) serveTerm(ctx context.Context) error {
 }
 
 func (p *Publisher) acquire(ctx context.Context) (release func(), err error) {
-	announce := sync.OnceFunc(func() { p.config.Logger.Info("another publisher holds the store; standing by") })
-	for {
+	for stoodBy := false; ; stoodBy = true {
 		err = p.useStore(ctx, func() error { release, err = p.ledger.Acquire(ctx, p.config.Code, p.config.Lease); return err })
+		if release != nil && stoodBy {
+			p.config.Logger.Info("the store is free; taking over as the active publisher")
+		}
 		if err != nil || release != nil {
 			return release, err
 		}
-		if announce(); !retry.Sleep(ctx, min(p.config.Lease/10, 500*time.Millisecond)) {
+		if !stoodBy {
+			p.config.Logger.Info("another publisher holds the store; standing by")
+		}
+		if !retry.Sleep(ctx, min(p.config.Lease/10, 500*time.Millisecond)) {
 			return nil, ctx.Err()
 		}
 	}
-}
-
-// useStore retries work while the store is away.
-func (p *Publisher) useStore(ctx context.Context, work func() error) error {
-	return retry.Do(ctx, func() error {
-		err := work()
-		if errors.Is(err, ledger.ErrFenced) {
-			return weir.Fatal(err, "")
-		}
-		return fatalIfLasting(err, "the store", "mend its tables, grants or limits")
-	}, func(err error) { p.config.Logger.Warn("the store failed; retrying", "error", err) })
 }
 
 // Ready is closed once every change committed from then on is sure to be delivered, even if the

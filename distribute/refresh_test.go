@@ -118,3 +118,11 @@ func TestADryRunSendsNothing(t *testing.T) {
 	require.NoError(t, err)
 	require.Empty(t, pages)
 }
+
+func TestBackfillRateBoundsTheRowsOfEachSecond(t *testing.T) {
+	f := newFlow(t).withHistory(30)
+	f.config.BackfillRate = 20
+	began := time.Now()
+	f.start().requireEqual()
+	require.GreaterOrEqual(t, time.Since(began), time.Second, "the last ten rows wait for the next second")
+}

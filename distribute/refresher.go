@@ -95,7 +95,7 @@ func (r *refresher) nextJob(ctx context.Context) (job *refreshJob, err error) {
 }
 
 func (r *refresher) sendChunk(ctx context.Context, job *refreshJob) error {
-	in, began := r.term.intake, time.Now()
+	in, began, mapper := r.term.intake, time.Now(), r.term.mapper.Load()
 	if !slices.Contains(r.source.Tables(), job.Table) {
 		r.term.log.Warn("a refresh was dropped, since its table is no longer captured", "table", job.Table)
 		return in.submit(ctx, func(e *entry) {
@@ -118,8 +118,9 @@ func (r *refresher) sendChunk(ctx context.Context, job *refreshJob) error {
 	next.After, next.Keys, next.Spent = chunk.Last, chunk.Rest, job.Spent+time.Since(began)
 	var sent bool
 	r.ordered(func() {
-		in.window = nil
-		sent, err = r.emit(window, chunk, job, &next, table.EstimatedRows)
+		if in.window = nil; r.term.mapper.Load() == mapper { // else a reload may have replaced what was read
+			sent, err = r.emit(window, chunk, job, &next, table.EstimatedRows)
+		}
 	})
 	if !sent {
 		r.limit = max(r.limit/2, 1)

@@ -9,8 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/weir/weir"
 	"github.com/weir/weir/capture"
-	"github.com/weir/weir/internal/ledger"
 	"github.com/weir/weir/mapping"
 )
 
@@ -18,6 +18,7 @@ import (
 type Reload struct {
 	Mapper mapping.Mapper
 	// Source is a new configuration of the publisher's own source, such as a poller's Revise gives.
+	// One that has a method Revises(capture.Capturer) bool, as that one does, is refused by any other's publisher.
 	Source capture.Revision
 }
 
@@ -32,38 +33,96 @@ func (p *Publisher) Reload(ctx context.Context, r Reload) error {
 		return err
 	}
 	defer p.reloading.Release(1)
-	audit := p.newAudit(ctx, r.describe())
+	audit, old := p.newAudit(ctx, r.describe()), p.mapper.Load()
 	if r.Mapper == nil {
-		r.Mapper = p.Mapper()
+		r.Mapper = *old
 	}
-	err := p.checkReload(ctx, r)
-	if err == nil {
-		err = p.within(ctx, func(ctx context.Context, t *term) error { return t.reload(ctx, r, audit) })
+	if err := p.checkReload(ctx, r); err != nil {
+		return refusedReload(err)
 	}
-	if err != nil && r.Source != nil {
-		p.prepareAgain(ctx)
-	}
-	return err
+	return p.within(ctx, func(ctx context.Context, t *term) error {
+		err := t.betweenBatches(ctx, func(d *draft, drained bool) error {
+			d.commit.Audits = append(d.commit.Audits, audit)
+			return refusedReload(d.reload(ctx, r, old, drained))
+		})
+		if err != nil {
+			return err
+		}
+		return t.planBackfill(ctx)
+	})
 }
 
-func (t *term) reload(ctx context.Context, r Reload, audit ledger.Audit) error {
-	err := t.betweenBatches(ctx, func(d *draft, drained bool) error {
-		d.commit.Audits = append(d.commit.Audits, audit)
-		d.committed = append(d.committed, t.askClearing, func() {
-			if r.Source != nil {
-				r.Source.Apply()
-			}
-			t.mapper.Store(&r.Mapper)
-		})
-		if drained {
-			return nil
+func refusedReload(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("distribute: the reload is refused: %w", err)
+}
+
+// checkReload does what can be done while rows flow.
+func (p *Publisher) checkReload(ctx context.Context, r Reload) error {
+	if r.Source == nil {
+		if err := p.preparing.Acquire(ctx, 1); err != nil {
+			return err
 		}
-		return t.checkNoneIsDropped(r)
-	})
+		defer p.preparing.Release(1)
+		return p.prepare(ctx, r.Mapper, p.catalog())
+	}
+	findings, err := r.Source.Check(ctx)
 	if err != nil {
 		return err
 	}
-	return t.planBackfill(ctx)
+	if own, tells := r.Source.(interface{ Revises(capture.Capturer) bool }); tells && !own.Revises(p.config.Source) {
+		return errors.New("its Source revises another capturer than this publisher's")
+	}
+	return findings.Err()
+}
+
+func (d *draft) reload(ctx context.Context, r Reload, old *mapping.Mapper, drained bool) error {
+	t := d.term
+	if t.mapper.Load() != old {
+		return errors.New("an earlier one, whose caller had given up, has just taken effect")
+	}
+	if !drained {
+		if err := t.checkNoneIsDropped(r); err != nil {
+			return err
+		}
+	}
+	if err := t.preparing.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	d.ended = append(d.ended, func() { t.preparing.Release(1) })
+	d.committed = append(d.committed, t.askClearing, func() {
+		if r.Source != nil {
+			r.Source.Apply()
+		}
+		t.mapper.Store(&r.Mapper)
+		t.prepared.Store(true)
+		t.mapperFault = nil
+	})
+	if r.Source == nil {
+		return nil
+	}
+	return t.prepareRevised(ctx, r)
+}
+
+// prepareRevised is for the commit loop: the two mappers may share bindings, so no row may be mapped
+// until the revision is in force, or the old mapper has been pointed back at the old source.
+func (t *term) prepareRevised(ctx context.Context, r Reload) error {
+	wasPrepared := t.prepared.Swap(false)
+	refusal := t.prepare(ctx, r.Mapper, r.Source)
+	if refusal == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(t.ctx, 10*time.Second)
+	defer cancel()
+	err := t.prepare(ctx, t.Mapper(), t.catalog())
+	if err != nil {
+		t.log.Warn("the mapper could not be checked again after a refused reload", "error", err)
+	}
+	// A mapper that has outlived one of its tables goes on as it did. Any other failure is retried before the next row.
+	t.prepared.Store(err == nil || wasPrepared && weir.IsFatal(err))
+	return refusal
 }
 
 // checkNoneIsDropped refuses to have the new mapper filter a polled table's queued rows, after which
@@ -76,21 +135,11 @@ func (t *term) checkNoneIsDropped(r Reload) error {
 	for _, table := range poller.Tables() {
 		wanted := slices.ContainsFunc(datasetsFed(t.Mapper(), table), func(dataset string) bool { return dataset != "" && !t.datasets[dataset].Cleared })
 		if wanted && datasetsFed(r.Mapper, table) == nil {
-			return fmt.Errorf("distribute: the reload is refused: the mapper is failing, and rows of table %s that wait for it would be dropped; "+
+			return fmt.Errorf("the mapper is failing, and rows of table %s that wait for it would be dropped; "+
 				"mend the mapper first, or clear that table's datasets", table)
 		}
 	}
 	return nil
-}
-
-// prepareAgain points the mapper back at the source, since it may share bindings with one that was
-// checked against a revision.
-func (p *Publisher) prepareAgain(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
-	defer cancel()
-	if err := p.prepare(ctx, p.Mapper()); err != nil {
-		p.config.Logger.Warn("the mapper could not be checked again after a refused reload", "error", err)
-	}
 }
 
 func (r Reload) describe() string {
@@ -102,23 +151,6 @@ func (r Reload) describe() string {
 	default:
 		return "reload the source and the mapper"
 	}
-}
-
-func (p *Publisher) checkReload(ctx context.Context, r Reload) error {
-	if r.Source == nil {
-		return p.prepare(ctx, r.Mapper)
-	}
-	findings, err := r.Source.Check(ctx)
-	if err == nil {
-		err = findings.Err()
-	}
-	if preparer, ok := r.Mapper.(mapping.Preparer); ok && err == nil {
-		err = preparer.Prepare(ctx, r.Source)
-	}
-	if err != nil {
-		return fmt.Errorf("distribute: the reload is refused: %w", err)
-	}
-	return nil
 }
 
 // betweenBatches is do at a moment when all that was queued is durable, and no more can be queued.
@@ -147,7 +179,7 @@ func (t *term) betweenBatches(ctx context.Context, edit func(d *draft, drained b
 		}
 	}()
 	go func() {
-		if t.shared.await(ctx, func() bool { return t.mapperFails }) == nil {
+		if t.shared.await(ctx, func() bool { return t.mapperFault != nil }) == nil {
 			done <- commit()
 		}
 	}()

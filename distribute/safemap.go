@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime"
 	"slices"
 
 	"github.com/weir/weir"
@@ -13,21 +12,6 @@ import (
 )
 
 type outcome = mapping.Outcome
-
-// A panicError tells of a host's panic without its value, which may come from a row.
-type panicError struct{ what string }
-
-func (e panicError) Error() string { return e.what }
-
-func catchPanic(who string, err *error) {
-	switch cause := recover().(type) {
-	case nil:
-	case runtime.Error:
-		*err = panicError{who + " panicked: " + cause.Error()}
-	default:
-		*err = panicError{fmt.Sprintf("%s panicked with a %T", who, cause)}
-	}
-}
 
 func (p *Publisher) timeLimit(ctx context.Context, who string) (context.Context, context.CancelFunc) {
 	return context.WithTimeoutCause(ctx, p.config.Timeout, fmt.Errorf("%s took longer than the Timeout of %v", who, p.config.Timeout))
@@ -65,6 +49,11 @@ func (p *Publisher) mapSafely(ctx context.Context, changes []weir.Change) ([]out
 }
 
 func (p *Publisher) callMapper(ctx context.Context, changes []weir.Change) (outcomes []outcome, err error) {
+	if !p.prepared.Load() { // as for a replay that comes before the capture has started
+		if err := p.prepareCurrent(ctx); err != nil {
+			return nil, err
+		}
+	}
 	defer catchPanic("the mapper", &err)
 	ctx, cancel := p.timeLimit(ctx, "the mapper")
 	defer cancel()

@@ -11,10 +11,8 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/capture"
-	"github.com/weir/weir/drivers"
 	"github.com/weir/weir/internal/ledger"
 	"github.com/weir/weir/internal/retry"
-	"github.com/weir/weir/mapping"
 )
 
 const (
@@ -56,11 +54,7 @@ func (t *term) deliverLast(ctx context.Context, fatal error) error {
 }
 
 func (t *term) captureOnce(ctx context.Context) error {
-	mapper := t.mapper.Load()
-	if err := t.prepare(ctx, *mapper); err != nil {
-		if t.shared.check(func() bool { return t.mapper.Load() != mapper }) == nil {
-			return errors.New("a reload came as the capture was starting")
-		}
+	if err := t.prepareCurrent(ctx); err != nil {
 		// A missing table or grant is better told by the source's own check, with its cure.
 		if findings, checkErr := t.checkSource(ctx); checkErr == nil && findings.Err() != nil {
 			return errors.Join(findings.Err(), err)
@@ -68,9 +62,10 @@ func (t *term) captureOnce(ctx context.Context) error {
 		return err
 	}
 	group, ctx := errgroup.WithContext(ctx)
+	start := func(who string, work func() error) { group.Go(func() error { return safely(who, work) }) }
 	streaming := make(chan struct{})
 	if source, ok := t.config.Source.(capture.Rereader); ok {
-		group.Go(func() error { return (&refresher{term: t, source: source}).run(ctx, streaming) })
+		start("a refresh", func() error { return (&refresher{term: t, source: source}).run(ctx, streaming) })
 	}
 	var first sync.Once
 	emit := func(ctx context.Context, batch capture.Batch) error {
@@ -86,8 +81,8 @@ func (t *term) captureOnce(ctx context.Context) error {
 		}
 		return err
 	}
-	group.Go(func() error { return t.announce(ctx, streaming) })
-	group.Go(func() error {
+	start("the source", func() error { return t.announce(ctx, streaming) })
+	start("the source", func() error {
 		from := capture.Position{State: capturerState{t.ledger}}
 		t.shared.view(func() { from.Checkpoint = t.head.Checkpoint })
 		if err := t.config.Source.Capture(ctx, from, emit); err != nil {
@@ -129,15 +124,6 @@ func errorText(err error) string {
 		return ""
 	}
 	return err.Error()
-}
-
-func (p *Publisher) prepare(ctx context.Context, mapper mapping.Mapper) error {
-	preparer, prepares := mapper.(mapping.Preparer)
-	catalog, described := p.config.Source.(drivers.Catalog)
-	if !prepares || !described {
-		return nil
-	}
-	return preparer.Prepare(ctx, catalog)
 }
 
 func (p *Publisher) checkSource(ctx context.Context) (capture.Findings, error) {

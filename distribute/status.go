@@ -14,14 +14,15 @@ type State string
 
 // The states.
 const (
-	StateStandby  State = "standby"  // Run has not begun, or another publisher holds the store
-	StateStarting State = "starting" // the source has not yet answered
-	StateRunning  State = "running"
-	StateWaiting  State = "waiting"  // capture waits for a sink that is past its backlog
-	StateRetrying State = "retrying" // after a transient error
-	StateFailed   State = "failed"   // after a fatal error
-	StateDetached State = "detached" // a sink that fell too far behind
-	StateStopped  State = "stopped"  // Run has returned
+	StateStandby   State = "standby"  // Run has not begun, or another publisher holds the store
+	StateStarting  State = "starting" // the source has not yet answered
+	StateRunning   State = "running"
+	StateWaiting   State = "waiting"    // capture waits for a sink that is past its backlog
+	StateRetrying  State = "retrying"   // after a transient error
+	StateStoreFull State = "store-full" // capture waits for room on the store's disk
+	StateFailed    State = "failed"     // after a fatal error
+	StateDetached  State = "detached"   // a sink that fell too far behind
+	StateStopped   State = "stopped"    // Run has returned
 )
 
 // Status is a publisher at one moment. Unless it is the active one, only Code and Source are set.
@@ -39,7 +40,8 @@ type Status struct {
 	Rejects map[weir.Stage]int64 `json:"rejects"`
 }
 
-// SourceStatus tells a quiet source, whose LastSeen is recent, from a dead one.
+// SourceStatus tells a quiet source, whose LastSeen is recent, from a dead one. Its State and
+// LastError also tell of a mapper or a store that holds capture up.
 type SourceStatus struct {
 	State    State     `json:"state"`
 	Position string    `json:"position"`
@@ -91,15 +93,24 @@ func (job *refreshJob) status() RefreshStatus {
 func (p *Publisher) Status(ctx context.Context) (Status, error) {
 	status := Status{Code: p.config.Code, Source: SourceStatus{State: StateStandby}}
 	var t *term
+	var storeFault error
 	p.state.view(func() {
 		if t = p.term; p.stopped != nil {
 			status.Source = SourceStatus{State: StateStopped, LastError: p.stopped.Error()}
 		}
+		if len(p.storeFaults) > 0 {
+			storeFault = *p.storeFaults[0]
+		}
 	})
+	if t != nil {
+		t.shared.view(func() { t.describe(&status) })
+	}
+	if storeFault != nil {
+		status.Source.blameStore(storeFault)
+	}
 	if t == nil {
 		return status, nil
 	}
-	t.shared.view(func() { t.describe(&status) })
 	t.intake.refreshes.view(func() {
 		for _, job := range t.intake.jobs {
 			status.Refreshes = append(status.Refreshes, job.status())
@@ -130,6 +141,9 @@ func (t *term) describe(status *Status) {
 	}
 	if t.full.Load() {
 		status.Source.State = StateWaiting
+	}
+	if t.mapperFault != nil {
+		status.Source.State, status.Source.LastError = StateRetrying, t.mapperFault.Error()
 	}
 	for table, counts := range t.counts {
 		status.Tables[table] = TableCounts{Captured: counts.Captured, Datasets: maps.Clone(counts.Datasets)}

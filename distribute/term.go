@@ -3,7 +3,6 @@ package distribute
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
@@ -14,7 +13,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/drivers"
 	"github.com/weir/weir/internal/ledger"
 	"github.com/weir/weir/internal/retry"
 )
@@ -52,8 +50,8 @@ type term struct {
 	recent   []ledger.Page
 	source   SourceStatus
 	sinks    []*delivery
-	// mapperFails says that the queue cannot drain.
-	mapperFails bool
+	// mapperFault, while it is set, keeps the queue from draining.
+	mapperFault error
 	// clearingAsked counts the changes of what is cleared, and clearingDone those that the poller knows.
 	clearingAsked, clearingDone int
 }
@@ -102,21 +100,20 @@ func (t *term) run(ctx context.Context) error {
 	t.ctx = ctx
 	t.shared.update(t.weighBacklog)
 	t.state.update(func() { t.term = t })
-	work := []func(context.Context) error{t.commitLoop, t.captureLoop, t.clearLoop, t.upkeep, t.watchSinks}
+	start := func(who string, run func(context.Context) error) {
+		group.Go(func() error { return safely(who, func() error { return run(ctx) }) })
+	}
+	for _, run := range []func(context.Context) error{t.commitLoop, t.captureLoop, t.clearLoop, t.upkeep, t.watchSinks} {
+		start("code that the publisher called", run)
+	}
 	if !t.ledger.Embedded() {
-		work = append(work, t.renewLease)
+		start("the store", t.renewLease)
 	}
 	for _, d := range t.sinks {
-		work = append(work, d.run)
+		start("sink "+d.name, d.run)
 		if runner, ok := d.sink.(Runner); ok {
-			work = append(work, func(ctx context.Context) (err error) {
-				defer catchPanic("sink "+d.name, &err)
-				return runner.Run(ctx)
-			})
+			start("sink "+d.name, runner.Run)
 		}
-	}
-	for _, run := range work {
-		group.Go(func() error { return run(ctx) })
 	}
 	err := group.Wait()
 	if !errors.Is(err, ledger.ErrFenced) {
@@ -144,18 +141,15 @@ func (t *term) saveCursors(ctx context.Context) {
 }
 
 func (t *term) renewLease(ctx context.Context) error {
+	renew := func() error {
+		ctx, cancel := context.WithTimeout(ctx, t.config.Lease) // a later answer is of no use
+		defer cancel()
+		return t.ledger.Renew(ctx, t.config.Lease)
+	}
 	for retry.Sleep(ctx, t.config.Lease/4) {
-		if err := t.useStore(ctx, func() error { return t.ledger.Renew(ctx, t.config.Lease) }); err != nil {
+		if err := t.useStore(ctx, renew); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-// fatalIfLasting makes fatal a database's error that waiting will not mend.
-func fatalIfLasting(err error, subject, cure string) error {
-	if err == nil || weir.IsFatal(err) || drivers.ClassOf(err) == drivers.Transient {
-		return err
-	}
-	return weir.Fatal(fmt.Errorf("%s: %w", subject, err), cure)
 }

@@ -51,3 +51,11 @@ func (r revision) Apply() {
 		p.session.end(errRevised)
 	}
 }
+
+// Revises also knows its poller inside a host's type that embeds it.
+func (r revision) Revises(source capture.Capturer) bool {
+	poller, ok := source.(interface{ self() *Poller })
+	return ok && poller.self() == r.poller
+}
+
+func (p *Poller) self() *Poller { return p }

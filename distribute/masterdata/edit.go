@@ -131,7 +131,7 @@ func (e *edit) writes() []drivers.Write {
 func (e *edit) commit() error {
 	writes := e.writes()
 	err := e.useStore(func(ctx context.Context) error {
-		return e.shelf.Fenced(ctx, func(s *drivers.Session) error {
+		return e.shelf.Fenced(ctx, func(ctx context.Context, s *drivers.Session) error {
 			for _, w := range writes {
 				if err := writeRows(ctx, s, w); err != nil {
 					return err

@@ -13,7 +13,7 @@ import (
 // purgeRows bounds one commit of the retention, so that deliveries go on beside it.
 const purgeRows = 500
 
-func noWork(*drivers.Session) error { return nil }
+func noWork(context.Context, *drivers.Session) error { return nil }
 
 func (s *session) upkeep() {
 	retention := s.owner.config.Retention
@@ -42,7 +42,7 @@ func (s *session) purgeAttempts(cutoff int64) error {
 			if more = len(rows) == purgeRows; err != nil || len(rows) == 0 {
 				return err
 			}
-			return s.shelf.Fenced(ctx, func(tx *drivers.Session) error {
+			return s.shelf.Fenced(ctx, func(ctx context.Context, tx *drivers.Session) error {
 				return writeRows(ctx, tx, drivers.Write{Table: table, Op: weir.OpDelete, Columns: table.Columns[:2], Rows: rows})
 			})
 		})

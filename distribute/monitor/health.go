@@ -50,7 +50,7 @@ func (c condition) level() level {
 	case conditionActive, conditionQuiet, condition(distribute.StateStandby), condition(distribute.StateRunning):
 		return levelOK
 	case conditionDead, conditionUnreadable,
-		condition(distribute.StateFailed), condition(distribute.StateStopped), condition(distribute.StateDetached):
+		condition(distribute.StateFailed), condition(distribute.StateStopped), condition(distribute.StateDetached), condition(distribute.StateStoreFull):
 		return levelDown
 	}
 	return levelDegraded

@@ -22,10 +22,17 @@ import (
 // A Store is handed to one publisher. It holds nothing that needs closing but the host's db.
 type Store ledger.Ledger
 
-// Open creates the tables that are missing. It refuses a store that a later version of Weir wrote.
+// Open creates the tables that are missing, and makes an SQLite store's files readable by their owner alone.
+// It refuses a store that a later version of Weir wrote.
 func Open(ctx context.Context, db *drivers.DB) (*Store, error) {
 	opened, err := ledger.Open(ctx, db)
-	return (*Store)(opened), err
+	if err == nil {
+		err = makePrivate(ctx, db)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return (*Store)(opened), nil
 }
 
 // Script returns the statements that create the tables, for an account that may not run them itself.

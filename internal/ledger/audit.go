@@ -27,7 +27,9 @@ func (l *Ledger) writeAudits(ctx context.Context, s *drivers.Session, c *Commit)
 
 // AppendAudit stores an entry by itself. It needs no lease, since a standby's console is audited too.
 func (l *Ledger) AppendAudit(ctx context.Context, audit Audit) error {
-	return l.transact(ctx, func(s *drivers.Session) error { return l.writeAudits(ctx, s, &Commit{Audits: []Audit{audit}}) })
+	return l.transact(ctx, func(ctx context.Context, s *drivers.Session) error {
+		return l.writeAudits(ctx, s, &Commit{Audits: []Audit{audit}})
+	})
 }
 
 // Audits returns, newest first, up to limit entries before an ID, or from the newest if that is empty.

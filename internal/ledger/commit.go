@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/weir/weir"
@@ -48,24 +49,43 @@ func (l *Ledger) Head(ctx context.Context) (Head, error) {
 	return Unmarshal[Head](row.Get("head").Bytes())
 }
 
-// Commit stores c under the lease. It may be called again with the same c after an error,
+// Commit stores c under the lease, and only on top of the commit before it: one that its client
+// has given up on may still be on its way. It may be called again with the same c after an error,
 // also one that hid a success.
 func (l *Ledger) Commit(ctx context.Context, c *Commit) error {
-	if c.tried {
-		row, err := l.publisherRow(ctx)
-		switch {
-		case err != nil:
+	if !c.tried {
+		c.tried = true
+		return l.write(ctx, c)
+	}
+	if stored, err := l.isStored(ctx, c); stored || err != nil {
+		return err
+	}
+	err := l.write(ctx, c)
+	if errors.Is(err, ErrFenced) { // perhaps by the earlier attempt
+		if stored, err := l.isStored(ctx, c); stored || err != nil {
 			return err
-		case Int(row.Get("token")) != l.token.Load():
-			return ErrFenced
-		case Int(row.Get("commits")) == c.Head.Commits:
-			return nil
-		case Int(row.Get("commits")) != c.Head.Commits-1:
-			return fmt.Errorf("%w, or it has lost commits", ErrFenced)
 		}
 	}
-	c.tried = true
-	return l.transact(ctx, func(s *drivers.Session) error {
+	return err
+}
+
+func (l *Ledger) isStored(ctx context.Context, c *Commit) (bool, error) {
+	row, err := l.publisherRow(ctx)
+	if err != nil {
+		return false, err
+	}
+	switch commits := Int(row.Get("commits")); {
+	case Int(row.Get("token")) != l.token.Load():
+		return false, ErrFenced
+	case commits != c.Head.Commits && commits != c.Head.Commits-1:
+		return false, fmt.Errorf("%w, or it has lost commits", ErrFenced)
+	default:
+		return commits == c.Head.Commits, nil
+	}
+}
+
+func (l *Ledger) write(ctx context.Context, c *Commit) error {
+	return l.transact(ctx, func(ctx context.Context, s *drivers.Session) error {
 		for _, write := range []func(context.Context, *drivers.Session, *Commit) error{
 			l.writePages, l.writeState, l.writeRejects, l.writeSends, l.writeAudits,
 		} {
@@ -76,6 +96,7 @@ func (l *Ledger) Commit(ctx context.Context, c *Commit) error {
 		st := l.updatePublisher()
 		l.set(st, "commits", weir.Int(c.Head.Commits))
 		l.set(st, "head", weir.Bytes(Marshal(c.Head)))
+		l.where(l.whereHeld(st), " AND ", "commits", "=", c.Head.Commits-1)
 		return l.fence(ctx, s, st)
 	})
 }

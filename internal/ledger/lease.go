@@ -20,13 +20,16 @@ func (l *Ledger) Acquire(ctx context.Context, code string, term time.Duration) (
 	unlock := func() {}
 	locker, embedded := l.db.Dialect.(drivers.Locker)
 	taken := false
-	err = l.db.Session(ctx, func(s *drivers.Session) error {
+	err = l.session(ctx, func(ctx context.Context, s *drivers.Session) error {
 		row, err := first(s.Read(ctx, l.publisher, drivers.Query{}))
 		if err != nil {
 			return err
 		}
 		if owner := row.Get("code").String(); owner != "" && owner != code {
 			return weir.Fatal(fmt.Errorf("the store belongs to publisher %s, not %s", owner, code), "give each publisher a store of its own")
+		}
+		if l.Held() { // by another publisher of this process, which would share the new token
+			return nil
 		}
 		if embedded {
 			locked, err := locker.TryLock(ctx, s)
@@ -79,44 +82,42 @@ func (l *Ledger) Embedded() bool {
 
 // Renew makes the lease end a term from now.
 func (l *Ledger) Renew(ctx context.Context, term time.Duration) error {
-	return l.db.Session(ctx, func(s *drivers.Session) error {
+	return l.session(ctx, func(ctx context.Context, s *drivers.Session) error {
 		now, err := l.now(ctx, s)
 		if err != nil {
 			return err
 		}
 		st := l.updatePublisher()
 		l.set(st, "lease_until", Micros(now.Add(term)))
-		return l.fence(ctx, s, st)
+		return l.fence(ctx, s, l.whereHeld(st))
 	})
 }
 
 // Fenced runs work in a transaction that commits only while this publisher holds the lease.
 //
 // Work should upsert rather than insert. A key that a successor has used would fail before the fence is met.
-func (l *Ledger) Fenced(ctx context.Context, work func(*drivers.Session) error) error {
-	return l.transact(ctx, func(s *drivers.Session) error {
-		if err := work(s); err != nil {
+func (l *Ledger) Fenced(ctx context.Context, work func(context.Context, *drivers.Session) error) error {
+	return l.transact(ctx, func(ctx context.Context, s *drivers.Session) error {
+		if err := work(ctx, s); err != nil {
 			return err
 		}
-		return l.fence(ctx, s, l.updatePublisher())
+		return l.fence(ctx, s, l.whereHeld(l.updatePublisher()))
 	})
-}
-
-func (l *Ledger) transact(ctx context.Context, work func(*drivers.Session) error) error {
-	l.writing.Lock()
-	defer l.writing.Unlock()
-	return l.db.TransactWithin(ctx, time.Duration(l.term.Load()), work)
 }
 
 // fence comes last in a transaction, so that a publisher which freezes in the middle of one
 // seldom holds the row that its successor needs.
 func (l *Ledger) fence(ctx context.Context, s *drivers.Session, update *drivers.Statement) error {
-	l.where(update, " WHERE ", "token", "=", l.token.Load())
 	n, err := s.Exec(ctx, update)
 	if err == nil && (n != 1 || l.token.Load() == 0) {
 		return ErrFenced
 	}
 	return err
+}
+
+func (l *Ledger) whereHeld(update *drivers.Statement) *drivers.Statement {
+	l.where(update, " WHERE ", "token", "=", l.token.Load())
+	return update
 }
 
 func (l *Ledger) now(ctx context.Context, s *drivers.Session) (time.Time, error) {

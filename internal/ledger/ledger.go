@@ -7,9 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/drivers"
@@ -21,7 +22,8 @@ type Ledger struct {
 	publisher, state, pages, sends, rejects, audits *drivers.Table
 
 	// writing keeps writers out of SQLite's busy handler, which sleeps.
-	writing sync.Mutex
+	writing *semaphore.Weighted
+	timeout atomic.Int64
 	token   atomic.Int64
 	term    atomic.Int64 // of the lease
 	lastID  atomic.Int64
@@ -30,7 +32,8 @@ type Ledger struct {
 
 // Open creates the tables that are missing, and checks the format.
 func Open(ctx context.Context, db *drivers.DB) (*Ledger, error) {
-	l := &Ledger{db: db}
+	l := &Ledger{db: db, writing: semaphore.NewWeighted(1)}
+	l.SetTimeout(DefaultTimeout)
 	for i, table := range []**drivers.Table{&l.publisher, &l.state, &l.pages, &l.sends, &l.rejects, &l.audits} {
 		var err error
 		if *table, err = l.Ensure(ctx, Tables()[i]); err == nil && table == &l.publisher {
@@ -49,7 +52,11 @@ func (l *Ledger) DB() *drivers.DB { return l.db }
 // Ensure creates a table if it is missing, and describes just its wanted columns, in their order
 // and with their kinds.
 func (l *Ledger) Ensure(ctx context.Context, wanted drivers.Table) (*drivers.Table, error) {
-	found, err := l.db.EnsureTable(ctx, wanted)
+	var found *drivers.Table
+	err := l.call(ctx, func(ctx context.Context) (err error) {
+		found, err = l.db.EnsureTable(ctx, wanted)
+		return err
+	})
 	if err == nil {
 		err = found.CheckRollback()
 	}
@@ -73,7 +80,7 @@ func (l *Ledger) checkFormat(ctx context.Context) error {
 	row, err := l.publisherRow(ctx)
 	if errors.Is(err, errNoRow) {
 		zero := weir.Int(0)
-		err = l.db.Transact(ctx, func(s *drivers.Session) error {
+		err = l.transact(ctx, func(ctx context.Context, s *drivers.Session) error {
 			return Write(ctx, s, l.publisher, weir.OpInsert, []weir.Value{weir.Int(1), weir.Int(format), weir.Null(), zero, zero, zero, zero, weir.Null()})
 		})
 		if err == nil || drivers.ClassOf(err) == drivers.Duplicate {
@@ -89,7 +96,15 @@ func (l *Ledger) checkFormat(ctx context.Context) error {
 var errNoRow = errors.New("the store has lost its publisher's row")
 
 func (l *Ledger) publisherRow(ctx context.Context) (weir.Row, error) {
-	return first(l.publisher.Read(ctx, drivers.Query{}))
+	return l.readOne(ctx, l.publisher, drivers.Query{})
+}
+
+func (l *Ledger) readOne(ctx context.Context, t *drivers.Table, q drivers.Query) (row weir.Row, err error) {
+	err = l.call(ctx, func(ctx context.Context) error {
+		row, err = first(t.Read(ctx, q))
+		return err
+	})
+	return row, err
 }
 
 func first(rows func(func(weir.Row, error) bool)) (weir.Row, error) {

@@ -1,6 +1,7 @@
 package ledger_test
 
 import (
+	"context"
 	"path/filepath"
 	"testing"
 	"time"
@@ -65,7 +66,7 @@ func TestAStandbyTakesOverFromAPublisherFrozenInACommit(t *testing.T) {
 
 		frozen, thaw, thawed := make(chan struct{}), make(chan struct{}), make(chan error)
 		go func() {
-			thawed <- old.Fenced(ctx, func(s *drivers.Session) error {
+			thawed <- old.Fenced(ctx, func(ctx context.Context, s *drivers.Session) error {
 				_, err := s.ExecContext(ctx, "UPDATE weir_publisher SET writes = writes + 1")
 				close(frozen)
 				<-thaw

@@ -106,7 +106,7 @@ func summaryOf(values []weir.Value) (Summary, error) {
 
 // Page reads one page.
 func (l *Ledger) Page(ctx context.Context, number uint64) (page Page, err error) {
-	row, err := first(l.pages.Read(ctx, drivers.Query{Keys: []weir.Key{{pageNumber(number)}}}))
+	row, err := l.readOne(ctx, l.pages, drivers.Query{Keys: []weir.Key{{pageNumber(number)}}})
 	if errors.Is(err, errNoRow) {
 		return page, ErrNoPage
 	} else if err != nil {
@@ -165,7 +165,7 @@ func (l *Ledger) PagesWithKey(ctx context.Context, key string, from uint64, limi
 
 // RemovePages removes the pages up to a number, with their sends.
 func (l *Ledger) RemovePages(ctx context.Context, through uint64) error {
-	return l.Fenced(ctx, func(s *drivers.Session) error {
+	return l.Fenced(ctx, func(ctx context.Context, s *drivers.Session) error {
 		for _, t := range []*drivers.Table{l.pages, l.sends} {
 			if _, err := s.Exec(ctx, l.db.Statement("DELETE FROM ", t.SQL, " WHERE ").Compare("", t.Columns[0], "<=", pageNumber(through))); err != nil {
 				return err

@@ -17,7 +17,7 @@ func (l *Ledger) Each(ctx context.Context, st *drivers.Statement, columns []driv
 	if err != nil {
 		return err
 	}
-	return l.db.Session(ctx, func(s *drivers.Session) error {
+	return l.session(ctx, func(ctx context.Context, s *drivers.Session) error {
 		for row, err := range s.Rows(ctx, st, schema, columns) {
 			if err == nil {
 				err = visit(row.Values())

@@ -139,7 +139,7 @@ func matches(r *weir.Reject, q weir.RejectQuery) bool {
 func (l *Ledger) CountRejects(ctx context.Context) (map[weir.Stage]int64, error) {
 	counts := map[weir.Stage]int64{}
 	stage := l.db.Dialect.Quote(l.rejects.Columns[1].Name)
-	return counts, l.db.Session(ctx, func(s *drivers.Session) error {
+	return counts, l.session(ctx, func(ctx context.Context, s *drivers.Session) error {
 		rows, err := s.QueryContext(ctx, "SELECT "+stage+", COUNT(*) FROM "+l.rejects.SQL+" GROUP BY "+stage)
 		if err != nil {
 			return err

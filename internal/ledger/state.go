@@ -37,11 +37,17 @@ func (l *Ledger) Get(ctx context.Context, prefix string, keys []string) ([][]byt
 		wanted[i] = weir.Key{stateKey(prefix + key)}
 	}
 	found := make(map[weir.Value][]byte, len(keys))
-	for row, err := range l.state.Read(ctx, drivers.Query{Keys: wanted}) {
-		if err != nil {
-			return nil, err
+	err := l.call(ctx, func(ctx context.Context) error {
+		for row, err := range l.state.Read(ctx, drivers.Query{Keys: wanted}) {
+			if err != nil {
+				return err
+			}
+			found[row.Values()[0]] = row.Values()[1].Bytes()
 		}
-		found[row.Values()[0]] = row.Values()[1].Bytes()
+		return nil
+	})
+	if err != nil {
+		return nil, err
 	}
 	values := make([][]byte, len(keys))
 	for i, key := range wanted {

@@ -18,6 +18,7 @@ const terms = () => ({
   rejects: [t("Has rejects"), "warn"], failures: [t("Has failed records"), "warn"], unreadable: [t("Cannot be read"), "bad"],
   standby: [t("Standby")], starting: [t("Starting"), "busy"], running: [t("Running"), "good"], waiting: [t("Waiting"), "warn"],
   retrying: [t("Retrying"), "warn"], failed: [t("Failed"), "bad"], detached: [t("Detached"), "bad"], stopped: [t("Stopped"), "bad"],
+  "store-full": [t("Store's disk is full"), "bad"],
   idle: [t("Scheduled"), "good"], paused: [t("Paused"), "warn"], held: [t("Held"), "warn"], failing: [t("Failing"), "bad"],
   asking: [t("Deletes to confirm"), "warn"], cleared: [t("Cleared")],
   queued: [t("Queued"), "busy"], delayed: [t("Delayed"), "warn"], succeeded: [t("Succeeded"), "good"], outage: [t("Outage"), "warn"],

@@ -209,6 +209,7 @@ export default {
   "Stop": "停止",
   "Stopped": "已停止",
   "Stops polling this table, also across restarts.": "停止采集该表，重启后仍保持暂停。",
+  "Store's disk is full": "支撑库磁盘已满",
   "Stored data": "业务数据",
   "Subscriber": "订阅方",
   "Subscribers": "订阅方",

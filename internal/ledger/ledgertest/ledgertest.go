@@ -39,6 +39,8 @@ func Run(t *testing.T, db *drivers.DB) {
 	}
 	require.NoError(t, l.Commit(ctx, c))
 	require.NoError(t, l.Commit(ctx, c), "a commit whose answer was lost is not made twice")
+	require.ErrorIs(t, l.Commit(ctx, &ledger.Commit{Head: ledger.Head{Commits: 1}}), ledger.ErrFenced,
+		"a head that was read before a late commit arrived does not replace that commit's")
 	checkPages(t, l, c)
 	checkState(t, l)
 
