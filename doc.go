@@ -15,6 +15,11 @@
 // The zero Value is absent, which is not null: an applier leaves an absent column alone.
 // A [Row] is a shared [Schema] and a slice of values.
 //
+// # Audit
+//
+// A method that changes what is sent or applied writes an [AuditEntry], before it acts or in the
+// same commit. Its caller says who acts, and why, with [WithActor].
+//
 // # Errors
 //
 // A [FatalError] stops a stream and names the cure. A [GapError] says that a page is out of

@@ -46,6 +46,9 @@ type Batch struct {
 	Position string
 	// Edits change the capturer's keyed state.
 	Edits []Edit
+	// Audit, if set, says what an operator does by this batch. It goes into the publisher's audit
+	// trail, with the [weir.Actor] of the context that Emit is given.
+	Audit string
 	// Durable, if not nil, is called once the batch is stored, in the order of the batches.
 	// Only then may the source be told to forget it. It must not block.
 	Durable func()

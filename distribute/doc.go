@@ -9,7 +9,7 @@
 // [NewPublisher] checks the configuration and starts nothing. [Publisher.Run] blocks until its
 // context ends or something needs an operator. A source, store or sink that goes away is retried.
 // Methods that change anything wait for Run, take effect between two commits, and are audited;
-// see [WithActor].
+// see [weir.WithActor].
 //
 // # Sending again
 //

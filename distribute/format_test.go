@@ -37,7 +37,7 @@ func goldenFlow(t *testing.T, path string) *flow {
 // writeGoldenStore leaves a sent and an unsent page, a reject of each stage, and a refresh that has not begun.
 func writeGoldenStore(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "weir.db")
-	f, ctx := goldenFlow(t, path), distribute.WithActor(t.Context(), "operator", "a test")
+	f, ctx := goldenFlow(t, path), weir.WithActor(t.Context(), "operator", "a test")
 	f.config.BackfillQuiet = func(time.Time) bool { return true }
 	f.centre.refuse = func(r weir.Record) bool { return r.Row.Get("a").String() == "refused" }
 	f.start().flush(goldenLog[0]...)
@@ -93,7 +93,7 @@ func TestAStoreOfFormatOneOpensWhole(t *testing.T) {
 
 	trail, err := f.AuditTrail(ctx, "", 0)
 	require.NoError(t, err)
-	require.True(t, slices.ContainsFunc(trail, func(e distribute.AuditEntry) bool {
+	require.True(t, slices.ContainsFunc(trail, func(e weir.AuditEntry) bool {
 		return e.Who == "operator" && e.Why == "a test" && e.What == "refresh table people"
 	}))
 

@@ -65,6 +65,9 @@ func (in *intake) emit(ctx context.Context, batch capture.Batch) error {
 		return err
 	}
 	e := &entry{Batch: batch, captured: true}
+	if batch.Audit != "" {
+		e.audit, e.urgent = new(in.term.newAudit(ctx, batch.Audit)), true
+	}
 	in.order.Lock()
 	defer in.order.Unlock()
 	if err := ctx.Err(); err != nil { // a Reload may have come first

@@ -52,7 +52,7 @@ func TestARejectHoldsItsKeyAloneAndGathersLaterChanges(t *testing.T) {
 
 	f.flush(update(2, 7, "", "calm"), remove(4))
 	require.Zero(t, f.replay())
-	require.NoError(t, f.Reload(distribute.WithActor(t.Context(), "operator", "a new code"), distribute.Reload{Mapper: mapping.Copy()}))
+	require.NoError(t, f.Reload(weir.WithActor(t.Context(), "operator", "a new code"), distribute.Reload{Mapper: mapping.Copy()}))
 	require.Equal(t, 1, f.replay())
 	f.requireEqual()
 	require.Empty(t, f.rejects())

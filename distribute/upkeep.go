@@ -28,7 +28,7 @@ func (t *term) upkeep(ctx context.Context) error {
 		warn(t.expirePages(ctx))
 		if age := t.config.RejectRetention; age > 0 && time.Since(rejectsChecked) > min(rejectUpkeepEvery, age) {
 			rejectsChecked = time.Now()
-			_, err := t.discard(WithActor(ctx, "retention", ""), weir.RejectQuery{Until: time.Now().Add(-age)})
+			_, err := t.discard(weir.WithActor(ctx, "retention", ""), weir.RejectQuery{Until: time.Now().Add(-age)})
 			warn(err)
 		}
 	}

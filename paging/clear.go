@@ -36,7 +36,7 @@ func (t *table) setCleared(ctx context.Context, s *session, cleared bool) error 
 		if !cleared {
 			return nil
 		}
-		if err := t.steer(ctx, s, func(c *control) { c.Cleared, c.Moves, c.Move = true, c.Moves+1, weir.Value{} }); err != nil {
+		if err := t.steer(ctx, s, "", func(c *control) { c.Cleared, c.Moves, c.Move = true, c.Moves+1, weir.Value{} }); err != nil {
 			return err
 		}
 	}
@@ -48,7 +48,7 @@ func (t *table) setCleared(ctx context.Context, s *session, cleared bool) error 
 	if t.locked(func() { t.durable, t.unplaced, t.nullKeys = progress{}, 0, false }); cleared {
 		return nil
 	}
-	return t.steer(ctx, s, func(c *control) { c.Cleared, c.Moves, c.Move = false, c.Moves+1, t.Start })
+	return t.steer(ctx, s, "", func(c *control) { c.Cleared, c.Moves, c.Move = false, c.Moves+1, t.Start })
 }
 
 // Forget removes the cursor and the fingerprints of a table that is no longer listed. Until then, or
@@ -58,12 +58,15 @@ func (p *Poller) Forget(ctx context.Context, name string) error {
 		if _, err := s.table(name); err == nil {
 			return fmt.Errorf("paging: table %s is still polled; reload without it first", name)
 		}
+		if err := store(ctx, s.emit, capture.Batch{Audit: "forget table " + name}); err != nil {
+			return err
+		}
 		return s.remove(ctx, tablePrefix(name))
 	})
 }
 
 func (s *session) remove(ctx context.Context, prefix string) error {
 	return list(ctx, s.state, prefix, maxPageRows, func(entries []capture.Edit) error {
-		return store(ctx, s.emit, removals(entries)...)
+		return store(ctx, s.emit, capture.Batch{Edits: removals(entries)})
 	})
 }

@@ -79,22 +79,28 @@ func (p *Poller) SweepNow(ctx context.Context, table string) error {
 // ConfirmDeletes sweeps a table now, and lets that sweep delete up to so many rows: pass
 // the Withheld of its [Status]. If more are gone by then, it asks again.
 func (p *Poller) ConfirmDeletes(ctx context.Context, name string, rows int) error {
-	return p.withTable(ctx, name, func(ctx context.Context, _ *session, t *table) error {
+	return p.withTable(ctx, name, func(ctx context.Context, s *session, t *table) error {
 		if t.By.named && !t.Sweep.isSet() {
 			return fmt.Errorf("paging: table %s has no Sweep, and so no fingerprints to compare", name)
+		}
+		if rows > 0 {
+			if err := store(ctx, s.emit, capture.Batch{Audit: fmt.Sprintf("confirm %d deletes of table %s", rows, name)}); err != nil {
+				return err
+			}
 		}
 		return t.job.ask(ctx, request{sweep: t, confirmed: rows}, t)
 	})
 }
 
 // steer changes a table's control between two of its pages, and waits until that is durable.
-func (t *table) steer(ctx context.Context, s *session, change func(*control)) error {
+// What, unless it is empty, goes into the audit trail in the same commit.
+func (t *table) steer(ctx context.Context, s *session, what string, change func(*control)) error {
 	if err := t.turn.Acquire(ctx, 1); err != nil {
 		return err
 	}
 	next, stored := t.controls(), make(chan struct{})
 	change(&next)
-	err := s.emit(ctx, capture.Batch{Edits: []capture.Edit{put(t.prefix+controlRecord, next)}, Durable: func() { close(stored) }})
+	err := s.emit(ctx, capture.Batch{Edits: []capture.Edit{put(t.prefix+controlRecord, next)}, Audit: what, Durable: func() { close(stored) }})
 	if err == nil {
 		t.locked(func() { t.control = next })
 	}
@@ -108,14 +114,14 @@ func (t *table) steer(ctx context.Context, s *session, change func(*control)) er
 // Pause stops polling a table, and those after it in its group, until [Poller.Resume].
 func (p *Poller) Pause(ctx context.Context, name string) error {
 	return p.withTable(ctx, name, func(ctx context.Context, s *session, t *table) error {
-		return t.steer(ctx, s, func(c *control) { c.Paused = true })
+		return t.steer(ctx, s, "pause table "+name, func(c *control) { c.Paused = true })
 	})
 }
 
 // Resume polls a paused table again. What changed meanwhile is sent by its next run.
 func (p *Poller) Resume(ctx context.Context, name string) error {
 	return p.withTable(ctx, name, func(ctx context.Context, s *session, t *table) error {
-		return t.steer(ctx, s, func(c *control) { c.Paused = false })
+		return t.steer(ctx, s, "resume table "+name, func(c *control) { c.Paused = false })
 	})
 }
 
@@ -125,7 +131,7 @@ func (p *Poller) SetTitle(ctx context.Context, name, title string) error {
 		return fmt.Errorf("paging: a title may have at most %d bytes", maxNameBytes)
 	}
 	return p.withTable(ctx, name, func(ctx context.Context, s *session, t *table) error {
-		return t.steer(ctx, s, func(c *control) { c.Title = title })
+		return t.steer(ctx, s, fmt.Sprintf("title table %s %q", name, title), func(c *control) { c.Title = title })
 	})
 }
 
@@ -136,7 +142,7 @@ func (p *Poller) SetNextRun(ctx context.Context, name string, at time.Time) erro
 	}
 	return p.withTable(ctx, name, func(ctx context.Context, s *session, t *table) error {
 		defer t.job.nudge()
-		return t.job.replan(ctx, s, true, func(a *agenda) { a.Next = at })
+		return t.job.replan(ctx, s, "set the next run of table "+name+" to "+at.Format(time.RFC3339), func(a *agenda) { a.Next = at })
 	})
 }
 
@@ -165,7 +171,11 @@ func (p *Poller) SetCursor(ctx context.Context, name string, from weir.Value) er
 		if err != nil {
 			return fmt.Errorf("paging: table %s: %w", name, err)
 		}
-		return t.steer(ctx, s, func(c *control) { c.Moves, c.Move = c.Moves+1, from })
+		what := "set the cursor of table " + name + " to the oldest row"
+		if !from.IsAbsent() { // the console masks the value by the column that is named here
+			what = fmt.Sprintf("set the cursor of table %s, polled by %s, to %.64s", name, t.By, from)
+		}
+		return t.steer(ctx, s, what, func(c *control) { c.Moves, c.Move = c.Moves+1, from })
 	})
 }
 

@@ -91,9 +91,9 @@ func (j *job) planned() agenda {
 	return j.agenda
 }
 
-// replan changes the agenda. Unless durable is set, one that is soon due is not worth a commit:
-// after a restart the job then runs at once.
-func (j *job) replan(ctx context.Context, s *session, durable bool, change func(*agenda)) error {
+// replan changes the agenda. Unless what names an operator's action, for the audit trail, one that
+// is soon due is not worth a commit: after a restart the job then runs at once.
+func (j *job) replan(ctx context.Context, s *session, what string, change func(*agenda)) error {
 	const soon = 30 * time.Second
 	if err := j.turn.Acquire(ctx, 1); err != nil {
 		return err
@@ -101,8 +101,9 @@ func (j *job) replan(ctx context.Context, s *session, durable bool, change func(
 	defer j.turn.Release(1)
 	next, stored := j.planned(), make(chan struct{})
 	change(&next)
-	if durable = durable || time.Until(next.Next) > soon; durable {
-		if err := s.emit(ctx, capture.Batch{Edits: []capture.Edit{put(j.key, next)}, Durable: func() { close(stored) }}); err != nil {
+	durable := what != "" || time.Until(next.Next) > soon
+	if durable {
+		if err := s.emit(ctx, capture.Batch{Edits: []capture.Edit{put(j.key, next)}, Audit: what, Durable: func() { close(stored) }}); err != nil {
 			return err
 		}
 	}
@@ -124,7 +125,7 @@ func (j *job) nudge() {
 
 func (j *job) work(ctx context.Context, s *session) {
 	retry := backoff.NewExponentialBackOff()
-	_ = j.replan(ctx, s, false, func(*agenda) {}) // so that a first run that is missed is made up for
+	_ = j.replan(ctx, s, "", func(*agenda) {}) // so that a first run that is missed is made up for
 	for ctx.Err() == nil {
 		wait := time.Minute // timers do not follow a clock that is set, or a machine that sleeps
 		due := j.planned().Next
@@ -154,7 +155,7 @@ func (j *job) work(ctx context.Context, s *session) {
 		if errors.Is(results[j.tables[0]], errPaused) { // the run is still owed
 			next = due
 		}
-		_ = j.replan(ctx, s, false, func(a *agenda) { // it fails only as the session ends
+		_ = j.replan(ctx, s, "", func(a *agenda) { // it fails only as the session ends
 			if a.Last = began; a.Next.Equal(due) && !due.After(began) {
 				a.Next = next
 			}

@@ -18,8 +18,9 @@ const heartbeatEvery = 5 * time.Second
 // A Poller captures changes by querying tables on a schedule. It is a [capture.Poller] and a
 // [capture.Checker], and is safe for concurrent use.
 //
-// The methods that steer it store what they are told before they return. So they wait until
-// its publisher is running, or until their context ends.
+// The methods that steer it store what they are told before they return, with an entry in the
+// publisher's audit trail; see [weir.WithActor]. So they wait until its publisher is running,
+// or until their context ends. RunNow and SweepNow only do early what the schedule would, and have no entry.
 type Poller struct {
 	gate *gate
 
@@ -74,7 +75,7 @@ func (p *Poller) Capture(ctx context.Context, from capture.Position, emit captur
 	for {
 		err := p.serve(ctx, from.State, emit)
 		if errors.Is(err, errRevised) { // the next session reads what this one wrote
-			err = store(ctx, emit)
+			err = store(ctx, emit, capture.Batch{})
 		}
 		if ctx.Err() != nil {
 			return nil
@@ -154,10 +155,11 @@ func (s *session) beat() {
 	}
 }
 
-// store emits edits, and waits until they and all earlier batches are durable.
-func store(ctx context.Context, emit capture.Emit, edits ...capture.Edit) error {
+// store emits a batch, and waits until it and all earlier ones are durable.
+func store(ctx context.Context, emit capture.Emit, batch capture.Batch) error {
 	stored := make(chan struct{})
-	if err := emit(ctx, capture.Batch{Edits: edits, Durable: func() { close(stored) }}); err != nil {
+	batch.Durable = func() { close(stored) }
+	if err := emit(ctx, batch); err != nil {
 		return err
 	}
 	return await(ctx, stored)

@@ -236,6 +236,9 @@ func (p *pass) saveState(ctx context.Context, session *drivers.Session) error {
 	if err := p.save(ctx, session); err != nil {
 		return fmt.Errorf("storing rejects: %w", err)
 	}
+	if err := p.saveAudit(ctx, session); err != nil {
+		return err
+	}
 	if err := p.saveMessages(ctx, session); err != nil {
 		return err
 	}

@@ -36,6 +36,7 @@ func (a *TableApplier) Rejects(ctx context.Context, q weir.RejectQuery) ([]weir.
 
 // Replay tries the selected rejects again, with the tables and bindings as they are now, and
 // returns how many of them it released. Those that fail again stay, with their new reason.
+// It is audited; see [weir.WithActor].
 func (a *TableApplier) Replay(ctx context.Context, q weir.RejectQuery) (released int, err error) {
 	return a.release(ctx, q, func(s *stream, ids []string) error {
 		if _, err := s.retry(ctx, ids, true, false); err != nil {
@@ -46,7 +47,7 @@ func (a *TableApplier) Replay(ctx context.Context, q weir.RejectQuery) (released
 }
 
 // Discard drops the selected rejects for good, and returns how many there were.
-// Their rows stay as the target has them.
+// Their rows stay as the target has them. It is audited, as Replay is.
 func (a *TableApplier) Discard(ctx context.Context, q weir.RejectQuery) (int, error) {
 	return a.release(ctx, q, func(s *stream, ids []string) error {
 		if err := s.run(ctx, &job{next: s.position, discard: ids}); err != nil {

@@ -188,6 +188,7 @@ func TestFormatOneIsRead(t *testing.T) {
 		s.configure(cfg)
 		s.exec("CREATE TABLE item (id INT PRIMARY KEY, v INT CHECK (v >= 0))", "CREATE TABLE note (id INT, text TEXT)")
 		s.apply(page)
+		require.NoError(t, s.applier.Audit(weir.WithActor(t.Context(), "operator", "a test"), "export"))
 		s.exec("UPDATE weir_applied_marks SET written_at = written_at + (1 << 61)", "PRAGMA journal_mode = DELETE", "PRAGMA page_size = 512", "VACUUM INTO '"+golden+"'")
 	}
 	content, err := os.ReadFile(golden)
@@ -213,6 +214,9 @@ func TestFormatOneIsRead(t *testing.T) {
 	messages, err := s.applier.Messages(t.Context(), subscribe.MessageQuery{Key: "1"})
 	require.NoError(t, err)
 	require.Equal(t, page.Records()[0], messages[0].Record)
+	trail, err := s.applier.AuditTrail(t.Context(), "", 0)
+	require.NoError(t, err)
+	require.Equal(t, []weir.AuditEntry{{ID: trail[0].ID, Time: trail[0].Time, Who: "operator", What: "export", Why: "a test"}}, trail)
 	require.Empty(t, sentOf(s, weir.Change{Table: "item", Op: weir.OpInsert, After: item.upsert("1|1").Row}))
 
 	s.send(item.patch("2|7"))

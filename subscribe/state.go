@@ -15,9 +15,9 @@ const stateFormat = 1
 
 // state is the applier's own tables. Each lists its columns in the order in which rows are built.
 type state struct {
-	db                                         *drivers.DB
-	idleTimeout                                time.Duration
-	positions, pages, rejects, messages, marks *drivers.Table
+	db                                                 *drivers.DB
+	idleTimeout                                        time.Duration
+	positions, pages, rejects, audits, messages, marks *drivers.Table
 }
 
 func textColumn(name string, length int) drivers.Column {
@@ -49,7 +49,9 @@ func (st *state) tables(cfg *Config) []**drivers.Table {
 		subscriber, textColumn("id", idLength), publisher, dataset, textColumn("origin", maxNameLength),
 		keyDigest, textColumn("former_digest", digestLength), intColumn("retry"), textColumn("reason", maxReasonLength),
 		intColumn("failed_at"), bytesColumn("record")}}
-	needed := []**drivers.Table{&st.positions, &st.pages, &st.rejects}
+	st.audits = &drivers.Table{Name: "weir_applied_audit", Key: []string{"subscriber", "id"}, Columns: []drivers.Column{
+		subscriber, textColumn("id", 32), bytesColumn("body")}}
+	needed := []**drivers.Table{&st.positions, &st.pages, &st.rejects, &st.audits}
 	if cfg.MessageRetention > 0 {
 		st.messages = &drivers.Table{Name: "weir_applied_messages", Key: []string{"subscriber", "id"}, Columns: []drivers.Column{
 			subscriber, textColumn("id", idLength), publisher, intColumn("page"), dataset, keyDigest,

@@ -112,7 +112,7 @@ func (a *TableApplier) purge(ctx context.Context, withMarks bool) error {
 	if a.cfg.RejectRetention == 0 {
 		return nil
 	}
-	expired, err := a.Discard(ctx, weir.RejectQuery{Until: now.Add(-a.cfg.RejectRetention)})
+	expired, err := a.Discard(weir.WithActor(ctx, "retention", ""), weir.RejectQuery{Until: now.Add(-a.cfg.RejectRetention)})
 	if expired > 0 {
 		a.cfg.Logger.WarnContext(ctx, "discarded rejects that were past their retention", "subscriber", a.cfg.Code, "count", expired)
 	}

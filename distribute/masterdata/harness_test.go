@@ -187,10 +187,10 @@ func (r *rig) status() masterdata.TaskStatus {
 	return all[0]
 }
 
-func (r *rig) audited(word string) []distribute.AuditEntry {
+func (r *rig) audited(word string) []weir.AuditEntry {
 	trail, err := r.publisher.AuditTrail(r.ctx, "", 0)
 	require.NoError(r.t, err)
-	return slices.DeleteFunc(trail, func(e distribute.AuditEntry) bool { return !strings.Contains(e.What, word) })
+	return slices.DeleteFunc(trail, func(e weir.AuditEntry) bool { return !strings.Contains(e.What, word) })
 }
 
 type call struct {

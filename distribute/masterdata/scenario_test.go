@@ -11,7 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/weir/weir/distribute"
+	"github.com/weir/weir"
 	"github.com/weir/weir/distribute/masterdata"
 	"github.com/weir/weir/internal/testserver"
 	"github.com/weir/weir/paging"
@@ -106,7 +106,7 @@ func TestAnOrganisationFailsAndIsRedistributed(t *testing.T) {
 
 	change("UPDATE jg SET DH = 'unapproved', SYS_STATE_ = '11' WHERE DWBM = '000201'")
 	mended.Store(true)
-	require.NoError(t, r.Redistribute(distribute.WithActor(r.ctx, "admin", "mended"), ref(id)))
+	require.NoError(t, r.Redistribute(weir.WithActor(r.ctx, "admin", "mended"), ref(id)))
 	r.flush()
 	require.Equal(t, []string{body}, rc.bodies()[5:])
 	require.NotEqual(t, calls[0].Header.Get("Idempotency-Key"), rc.seen()[5].Header.Get("Idempotency-Key"))

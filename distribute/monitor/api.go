@@ -13,7 +13,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/weir/weir/distribute"
+	"github.com/weir/weir"
 	"github.com/weir/weir/distribute/masterdata"
 )
 
@@ -131,7 +131,7 @@ func (c *call) answer(w http.ResponseWriter, r *http.Request) (any, error) {
 			return nil, refuse(http.StatusBadRequest, "%s takes no %.64q", c.name, field)
 		}
 	}
-	ctx := distribute.WithActor(r.Context(), c.operator, c.Why)
+	ctx := weir.WithActor(r.Context(), c.operator, c.Why)
 	if !op.unhurried {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, patience)

@@ -16,13 +16,13 @@ import (
 
 	"github.com/weir/weir/distribute"
 	"github.com/weir/weir/distribute/monitor"
-	"github.com/weir/weir/drivers/store"
+	"github.com/weir/weir/internal/testserver"
 	"github.com/weir/weir/subscribe"
 )
 
 func TestMistakesInTheConfigurationAreNamedTogether(t *testing.T) {
 	_, err := monitor.NewConsole(monitor.Config{Silence: -1, Operator: userOf})
-	for _, want := range []string{"nothing to show", "Operator needs a publisher or a Store", "Silence"} {
+	for _, want := range []string{"nothing to show", "Operator needs a publisher or an applier", "Silence"} {
 		require.ErrorContains(t, err, want)
 	}
 	_, err = monitor.NewConsole(monitor.Config{Publishers: []*distribute.Publisher{nil}, Appliers: map[string]*subscribe.TableApplier{"lab": nil}})
@@ -112,15 +112,14 @@ func TestGuards(t *testing.T) {
 func TestNothingIsDoneOrUnmaskedThatCannotBeAudited(t *testing.T) {
 	t.Parallel()
 	s := newRegion(t)
-	audits := s.open()
-	s.config.Publishers, s.config.Store = nil, must(store.Open(s.ctx, audits))
+	s.config.Publishers = nil
 	s.config.Sensitive = []string{"card"}
 	c := s.client()
 	const unmasked = `{"applier": "LIS01", "dataset": "EMPLOYEE", "reveal": true, "why": "a test"}`
 	require.Contains(t, c.ask("stored", unmasked).Raw, identity)
 	require.Equal(t, []string{"view stored LIS01 EMPLOYEE unmasked"}, c.trail())
 
-	require.NoError(t, audits.Close())
+	testserver.Exec(t, s.lab.DB, "DROP TABLE weir_applied_audit")
 	for operation, body := range map[string]string{"stored": unmasked, "compare": `{"reconciler": "HIS01", "why": "a test"}`} {
 		reply := c.send("POST", "/api/"+operation, body).Body.String()
 		require.Contains(t, reply, "the audit trail cannot be written")

@@ -4,33 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/weir/weir/distribute"
-	"github.com/weir/weir/drivers/store"
-	"github.com/weir/weir/internal/ledger"
+	"github.com/weir/weir"
 )
 
-// A trail is a publisher's audit trail, or that of a store with no publisher.
+// A trail is a publisher's or an applier's audit trail.
 type trail interface {
 	Audit(ctx context.Context, what string) error
-	AuditTrail(ctx context.Context, before string, limit int) ([]distribute.AuditEntry, error)
-}
-
-type storeTrail struct{ ledger *ledger.Ledger }
-
-func newStoreTrail(s *store.Store) storeTrail { return storeTrail{(*ledger.Ledger)(s)} }
-
-func (s storeTrail) Audit(ctx context.Context, what string) error {
-	who, why := distribute.Actor(ctx)
-	return s.ledger.AppendAudit(ctx, ledger.Audit{ID: s.ledger.NewID(), Time: time.Now().UTC(), Who: who, What: what, Why: why})
-}
-
-func (s storeTrail) AuditTrail(ctx context.Context, before string, limit int) ([]distribute.AuditEntry, error) {
-	audits, err := s.ledger.Audits(ctx, before, limit)
-	return each(audits, func(a ledger.Audit) distribute.AuditEntry { return distribute.AuditEntry(a) }), err
+	AuditTrail(ctx context.Context, before string, limit int) ([]weir.AuditEntry, error)
 }
 
 // audited is for what does not audit itself. It writes the entry first, so that nothing happens unrecorded.
@@ -53,24 +37,34 @@ func (c *call) auditReveal(ctx context.Context) error {
 			what += fmt.Sprintf(" %.64s", name)
 		}
 	}
-	return audited(ctx, c.trail, what+" unmasked", func() error { return nil })
+	return audited(ctx, c.trails[0], what+" unmasked", func() error { return nil })
 }
 
-// auditTrail merges all trails. IDs sort by time, and a store may be reached in two ways.
+// auditTrail merges all trails. IDs sort by time, and a trail may be reached in two ways.
 func (c *call) auditTrail(ctx context.Context) (any, error) {
-	trails := each(c.publishers, func(p publisher) trail { return p })
-	if c.config.Store != nil {
-		trails = append(trails, c.trail)
+	m, err := c.masker(ctx)
+	if err != nil {
+		return nil, err
 	}
-	var entries []distribute.AuditEntry
-	for _, t := range trails {
+	var entries []weir.AuditEntry
+	for _, t := range c.trails {
 		more, err := t.AuditTrail(ctx, c.Next, c.Limit)
 		if err != nil {
 			return nil, err
 		}
-		entries = append(entries, more...)
+		entries = append(entries, each(more, m.auditEntry)...)
 	}
-	slices.SortFunc(entries, func(a, b distribute.AuditEntry) int { return strings.Compare(b.ID, a.ID) })
+	slices.SortFunc(entries, func(a, b weir.AuditEntry) int { return strings.Compare(b.ID, a.ID) })
 	entries = slices.Compact(entries)
-	return listingOf(entries[:min(len(entries), c.Limit)], c.Limit, func(e distribute.AuditEntry) string { return e.ID }), nil
+	return listingOf(entries[:min(len(entries), c.Limit)], c.Limit, func(e weir.AuditEntry) string { return e.ID }), nil
+}
+
+// cursorMove matches, up to its value, the one kind of entry that has one.
+var cursorMove = regexp.MustCompile(`(?s)^set the cursor of table .*?, polled by (.*?), to `)
+
+func (m masker) auditEntry(e weir.AuditEntry) weir.AuditEntry {
+	if found := cursorMove.FindStringSubmatch(e.What); found != nil && m.hidesCursor(found[1]) {
+		e.What = found[0] + stars
+	}
+	return e
 }

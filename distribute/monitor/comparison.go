@@ -110,7 +110,7 @@ func (c *call) reconcile(ctx context.Context, what string, work func(*reconcile.
 	}
 	err := func() error {
 		defer of.running.Store(false) // also when the host's Settle or Found panics
-		return audited(ctx, c.trail, what, func() error {
+		return audited(ctx, c.trails[0], what, func() error {
 			result, err := work(of.reconciler)
 			if err == nil {
 				of.last.Store(&finished{result, time.Now().UTC()})

@@ -13,7 +13,6 @@ import (
 	"github.com/weir/weir/distribute"
 	"github.com/weir/weir/distribute/masterdata"
 	"github.com/weir/weir/distribute/reconcile"
-	"github.com/weir/weir/drivers/store"
 	"github.com/weir/weir/internal/mistake"
 	"github.com/weir/weir/mapping"
 	"github.com/weir/weir/subscribe"
@@ -31,10 +30,9 @@ type Config struct {
 	Distributor *masterdata.Distributor
 
 	// Operator returns who makes a request, or "" for someone who may only look.
-	// Without it the console is read-only, and nothing can be unmasked.
+	// Without it the console is read-only, and nothing can be unmasked. Views and comparisons are
+	// audited in the trail of the first publisher or, if there is none, of the first applier by name.
 	Operator func(*http.Request) string
-	// Store keeps the audit entries that belong to no publisher. The default is the first publisher's.
-	Store *store.Store
 	// Hosts, if set, are the only names or addresses that the Host header may have, with any port.
 	// Set it where no login guards the console, or a web page can reach it by rebinding its own name.
 	Hosts []string
@@ -66,24 +64,20 @@ func NewConsole(config Config) (*Console, error) {
 		if mistakes.Unless(p != nil, "publisher %d is nil", i); p != nil {
 			code := codeOf(p)
 			mistakes.Unless(!slices.ContainsFunc(c.publishers, func(p publisher) bool { return p.code == code }), "two publishers have the code %s", code)
-			c.publishers = append(c.publishers, publisher{p, code})
+			c.publishers, c.trails = append(c.publishers, publisher{p, code}), append(c.trails, p)
 		}
 	}
 	for name, a := range sorted(config.Appliers) {
 		mistakes.Unless(name != "" && a != nil, "applier %q needs a name and a value", name)
+		c.trails = append(c.trails, a)
 	}
 	for name, r := range sorted(config.Reconcilers) {
 		mistakes.Unless(name != "" && r != nil, "reconciler %q needs a name and a value", name)
 		c.comparisons[name] = &comparison{reconciler: r}
 	}
-	if config.Store != nil {
-		c.trail = newStoreTrail(config.Store)
-	} else if len(c.publishers) > 0 {
-		c.trail = c.publishers[0]
-	}
 	mistakes.Unless(len(config.Publishers)+len(config.Appliers)+len(config.Reconcilers) > 0 || config.Distributor != nil,
 		"there is nothing to show: set Publishers, Appliers, Reconcilers or Distributor")
-	mistakes.Unless(config.Operator == nil || c.trail != nil, "actions are audited, so Operator needs a publisher or a Store")
+	mistakes.Unless(config.Operator == nil || len(c.trails) > 0, "actions are audited, so Operator needs a publisher or an applier")
 	mistakes.Unless(config.Silence > 0, "Silence cannot be negative")
 	if len(mistakes) > 0 {
 		return nil, fmt.Errorf("monitor: %w", mistakes.Err())

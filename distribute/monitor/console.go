@@ -28,7 +28,7 @@ type Console struct {
 	config      Config
 	publishers  []publisher
 	comparisons map[string]*comparison
-	trail       trail
+	trails      []trail // the first takes the entries that belong to no part
 	operations  map[string]operation
 	origins     http.CrossOriginProtection
 }

@@ -2,11 +2,9 @@ package monitor
 
 import (
 	"context"
-	"fmt"
 	"net/http"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/distribute"
@@ -40,10 +38,6 @@ type polledTable struct {
 	trail trail
 }
 
-func (t polledTable) do(ctx context.Context, what string, act func() error) error {
-	return audited(ctx, t.trail, what, act)
-}
-
 func onTable(act func(*call, context.Context, polledTable) error) func(*call, context.Context) (any, error) {
 	return onPublisher(func(c *call, ctx context.Context, p publisher) error {
 		poller := p.poller()
@@ -54,56 +48,47 @@ func onTable(act func(*call, context.Context, polledTable) error) func(*call, co
 	})
 }
 
-func (c *call) pauseTable(ctx context.Context, t polledTable) error {
-	return t.do(ctx, "pause table "+t.name, func() error { return t.Pause(ctx, t.name) })
-}
-
-func (c *call) resumeTable(ctx context.Context, t polledTable) error {
-	return t.do(ctx, "resume table "+t.name, func() error { return t.Resume(ctx, t.name) })
-}
+func (c *call) pauseTable(ctx context.Context, t polledTable) error  { return t.Pause(ctx, t.name) }
+func (c *call) resumeTable(ctx context.Context, t polledTable) error { return t.Resume(ctx, t.name) }
 
 func (c *call) poll(ctx context.Context, t polledTable) error {
-	return t.do(ctx, "poll table "+t.name+" now", func() error { return t.RunNow(ctx, t.name) })
+	return audited(ctx, t.trail, "poll table "+t.name+" now", func() error { return t.RunNow(ctx, t.name) })
 }
 
 func (c *call) sweep(ctx context.Context, t polledTable) error {
-	return t.do(ctx, "sweep table "+t.name+" now", func() error { return t.SweepNow(ctx, t.name) })
+	return audited(ctx, t.trail, "sweep table "+t.name+" now", func() error { return t.SweepNow(ctx, t.name) })
 }
 
 func (c *call) confirmDeletes(ctx context.Context, t polledTable) error {
-	return t.do(ctx, fmt.Sprintf("confirm %d deletes of table %s", c.Rows, t.name), func() error { return t.ConfirmDeletes(ctx, t.name, c.Rows) })
+	if c.Rows <= 0 {
+		return refuse(http.StatusBadRequest, `give the number of deletes, as "rows"`)
+	}
+	return t.ConfirmDeletes(ctx, t.name, c.Rows)
 }
 
 func (c *call) setTitle(ctx context.Context, t polledTable) error {
-	return t.do(ctx, fmt.Sprintf("title table %s %q", t.name, c.Title), func() error { return t.SetTitle(ctx, t.name, c.Title) })
+	return t.SetTitle(ctx, t.name, c.Title)
 }
 
 func (c *call) setNextRun(ctx context.Context, t polledTable) error {
 	if c.At.IsZero() {
 		return refuse(http.StatusBadRequest, `give the time of the next run, as "at"`)
 	}
-	return t.do(ctx, "set the next run of table "+t.name+" to "+c.At.Format(time.RFC3339), func() error { return t.SetNextRun(ctx, t.name, c.At) })
+	return t.SetNextRun(ctx, t.name, c.At)
 }
 
 func (c *call) setCursor(ctx context.Context, t polledTable) error {
 	if c.Cursor == nil {
 		return refuse(http.StatusBadRequest, `give "cursor"; an empty one means the oldest row`)
 	}
-	m, err := c.newMasker(ctx)
-	if err != nil {
-		return err
-	}
-	from, shown := weir.Value{}, "the oldest row"
+	var from weir.Value
 	if text := strings.TrimSpace(*c.Cursor); text != "" {
-		from, shown = weir.Text(text), fmt.Sprintf("%.64s", text)
-		if slices.ContainsFunc(t.Status(), func(s paging.Status) bool { return s.Table == t.name && m.hidesCursor(s) }) {
-			shown = stars
-		}
+		from = weir.Text(text)
 	}
-	return t.do(ctx, "set the cursor of table "+t.name+" to "+shown, func() error { return t.SetCursor(ctx, t.name, from) })
+	return t.SetCursor(ctx, t.name, from)
 }
 
-// hidesCursor reports whether a table is polled by a sensitive column.
-func (m masker) hidesCursor(table paging.Status) bool {
-	return slices.ContainsFunc(strings.FieldsFunc(table.By, func(r rune) bool { return strings.ContainsRune(" ,.()", r) }), m.hides)
+// hidesCursor reports whether the By of a polled table's status names a sensitive column.
+func (m masker) hidesCursor(by string) bool {
+	return slices.ContainsFunc(strings.FieldsFunc(by, func(r rune) bool { return strings.ContainsRune(" ,.()", r) }), m.hides)
 }

@@ -115,7 +115,7 @@ type overview struct {
 }
 
 func (c *call) overview(ctx context.Context) (any, error) {
-	o := overview{survey: c.survey(ctx), Title: c.config.Title, Operator: c.operator, Reconcilers: []string{}, Audited: c.trail != nil}
+	o := overview{survey: c.survey(ctx), Title: c.config.Title, Operator: c.operator, Reconcilers: []string{}, Audited: len(c.trails) > 0}
 	o.Health = o.health(c.config.Silence)
 	for i, applier := range o.Appliers {
 		o.Appliers[i].Datasets = c.browsable(c.config.Appliers[applier.Name], o.Publishers)
@@ -132,7 +132,7 @@ func (c *call) overview(ctx context.Context) (any, error) {
 		for n, table := range view.Polled {
 			if !table.Cursor.IsAbsent() { // as text, since a browser would round a long number
 				view.Polled[n].Cursor = weir.Text(table.Cursor.String())
-				if err != nil || m.hidesCursor(table) {
+				if err != nil || m.hidesCursor(table.By) {
 					view.Polled[n].Cursor = weir.Text(stars)
 				}
 			}

@@ -56,7 +56,8 @@ func TestARejectIsReplayedOnceItsCauseIsMended(t *testing.T) {
 	s.change("INSERT INTO r_employee VALUES ('0004', '员工丁', 'F', NULL)")
 	require.Equal(t, `["0004"]`, c.ask("rejects", `{"applier": "LIS01"}`).Get("items.#.key").Raw)
 	require.EqualValues(t, 1, c.ask("discard", `{"applier": "LIS01", "all": true, "why": "a double"}`).Get("count").Int())
-	require.Contains(t, c.trail(), "discard the selected rejects of dataset * at applier LIS01")
+	require.Regexp(t, `^\["admin","discard reject \S+ at subscriber LIS01","a double"\]$`, c.ask("audit", "").Get("items.0.[who,what,why]").Raw)
+	require.Len(t, c.trail(), 3, "the reload, the replay and the discard")
 }
 
 func TestSensitiveValuesAreMaskedUntilAnAuditedLook(t *testing.T) {
@@ -97,6 +98,7 @@ func TestASensitiveKeyOrCursorIsShownNowhere(t *testing.T) {
 	for _, shown := range []string{trace.Raw, c.ask("overview", "").Raw, c.ask("audit", "").Raw, c.send("GET", "/metrics", "").Body.String()} {
 		require.NotContains(t, shown, identity)
 	}
+	require.Contains(t, c.ask("audit", `{"reveal": true, "why": "a complaint"}`).Raw, identity)
 }
 
 func TestEachControlWorksAndIsAuditedOnce(t *testing.T) {
@@ -126,7 +128,12 @@ func TestEachControlWorksAndIsAuditedOnce(t *testing.T) {
 
 	reply := c.send("POST", "/api/set-cursor", `{"publisher": "HIS01", "table": "r_employee", "cursor": "7", "why": "a full scan has none"}`)
 	require.Equal(t, http.StatusUnprocessableEntity, reply.Code)
-	require.Equal(t, "failed to set the cursor of table r_employee to 7", c.trail()[len(want)+1])
+	require.Equal(t, want, c.trail())
+
+	c.ask("pause-table", `{"publisher": "HIS01", "table": "r_employee", "why": "a test"}`)
+	reply = c.send("POST", "/api/poll", `{"publisher": "HIS01", "table": "r_employee", "why": "it is paused"}`)
+	require.Equal(t, http.StatusUnprocessableEntity, reply.Code)
+	require.Equal(t, []string{"poll table r_employee now", "failed to poll table r_employee now"}, c.trail()[len(want)+1:])
 }
 
 func TestReconciliationFindsAndRepairs(t *testing.T) {

@@ -1,9 +1,7 @@
 package monitor
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"net/http"
 	"slices"
 	"time"
@@ -92,20 +90,9 @@ func (c *call) settle(ctx context.Context, act func(keeper, context.Context, wei
 	if c.All == (len(c.IDs) > 0) {
 		return done, refuse(http.StatusBadRequest, `give either "ids" or "all"`)
 	}
-	which := "the selected rejects of dataset " + cmp.Or(fmt.Sprintf("%.64s", c.Dataset), "*")
 	if c.All {
 		c.IDs = nil
-	} else if which = fmt.Sprintf("reject %.64s", c.IDs[0]); len(c.IDs) > 1 {
-		which += fmt.Sprintf(" and %d more", len(c.IDs)-1)
 	}
-	do := func() (err error) {
-		done.Count, err = act(k, ctx, c.rejectQuery())
-		return err
-	}
-	if c.Applier == "" {
-		err = do()
-	} else {
-		err = audited(ctx, c.trail, c.name+" "+which+" at applier "+c.Applier, do)
-	}
+	done.Count, err = act(k, ctx, c.rejectQuery())
 	return done, err
 }

@@ -36,9 +36,7 @@ func (r *replicator) consoleConfig() (monitor.Config, error) {
 	host, _, err := net.SplitHostPort(r.monitor)
 	if host == "" || host == "localhost" || net.ParseIP(host).IsLoopback() {
 		config.Hosts = []string{"localhost", "127.0.0.1", host}
-		if r.publisher != nil { // whose store has the audit trail
-			config.Operator = func(*http.Request) string { return "local" }
-		}
+		config.Operator = func(*http.Request) string { return "local" }
 	}
 	if r.publisher != nil {
 		config.Publishers = []*distribute.Publisher{r.publisher}
