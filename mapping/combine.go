@@ -216,7 +216,7 @@ func (g *group) Prepare(ctx context.Context, source drivers.Catalog) error {
 		switch mapper := mapper.(type) {
 		case *Binding:
 		case *eachMapper:
-			checkListed(source, &m, mapper.table)
+			mapper.check(ctx, source, &m)
 		case copier:
 			checkListed(source, &m, mapper.tables...)
 		case Preparer:
@@ -232,6 +232,11 @@ func (g *group) Prepare(ctx context.Context, source drivers.Catalog) error {
 	}
 	for i, b := range g.bindings {
 		b.state.Store(states[i])
+	}
+	for _, mapper := range g.mappers {
+		if e, ok := mapper.(*eachMapper); ok && source != nil {
+			e.catalog.Store(&source)
+		}
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/weir/weir"
@@ -16,24 +17,24 @@ import (
 // cannot say, such as several records from one row. Of the other methods of Source, only Order,
 // NoDeletes, PassTruncate and IgnoreTruncate apply.
 //
+// The change's rows have the table's key and the given columns or, if none is given, all of them; see [Func].
 // A new row comes as [weir.OpInsert] from a log, [weir.OpRead] from a backfill and [weir.OpUpsert] from
-// a poller. A delete may have only its key, and an update lacks the columns that the log leaves out.
+// a poller. What a log leaves out of it is read from the source, and an unreadable value rejects it.
+// An old row, and so a delete, may have only its key.
 //
-// A record that has no Op follows its row: it is a delete after a delete, a patch if an update leaves some
-// of its values absent, and otherwise an upsert. For an update, the function is also given the old row,
-// as an insert. A dataset's one record then moves if its key has changed, and records that are gone are
-// deleted. The last ones of a dataset are deleted only if the function has given it no record with an Op,
-// the new row is whole and readable, and as an insert it gives that dataset nothing either. Where the old row
-// gives no record, one that has the table's key moves with that key. A record that has no Time takes the change's.
+// A record that has no Op follows its row: it is an upsert, or a delete after a delete. For an update,
+// the function is also given the old row, as an insert. A dataset's one record then moves if its key has
+// changed, and records that are gone are deleted. A record that has no Time takes the change's.
+// docs/mapping.md has the details.
 //
-// Otherwise, no record filters the change. But a delete that lacks columns is then rejected, since
-// the function may have missed them. An error or a panic rejects the change too, but see [ErrRetry]; the
-// error's text is logged, so it should hold no values. The function must be safe for concurrent use.
+// No record filters the change. But a delete that lacks columns is then rejected, since the function
+// may have missed them. An error or a panic rejects the change too, but see [ErrRetry]; the error's
+// text is logged, so it should hold no values. The function must be safe for concurrent use.
 //
 // Under PassTruncate the function is also handed each [weir.OpTruncate], which has no row. It must give
 // a record that names each dataset to empty; if it gives none, or fails, the mapper stops with a fatal error.
-func (s Source) Each(mapOne func(ctx context.Context, change weir.Change) ([]weir.Record, error)) Mapper {
-	e := &eachMapper{Source: s, mapOne: mapOne}
+func (s Source) Each(mapOne func(ctx context.Context, change weir.Change) ([]weir.Record, error), columns ...string) Mapper {
+	e := &eachMapper{Source: s, mapOne: mapOne, columns: slices.Clone(columns)}
 	if mapOne == nil {
 		e.mistakes.add("table %s: the function is nil", s.table)
 	}
@@ -47,7 +48,9 @@ func (s Source) Each(mapOne func(ctx context.Context, change weir.Change) ([]wei
 type eachMapper struct {
 	Source
 	mapOne   func(context.Context, weir.Change) ([]weir.Record, error)
+	columns  []string
 	mistakes mistakes
+	catalog  atomic.Pointer[drivers.Catalog] // nil unless it has been prepared with one
 }
 
 func (e *eachMapper) Prepare(ctx context.Context, source drivers.Catalog) error {
@@ -67,11 +70,14 @@ func (e *eachMapper) Map(ctx context.Context, changes []weir.Change) ([]Outcome,
 	if err := e.mistakes.fatal(); err != nil {
 		return nil, err
 	}
+	changes, err := e.present(ctx, changes)
+	if err != nil {
+		return nil, err
+	}
 	outcomes := make([]Outcome, 0, len(changes))
 	for i, change := range changes {
 		outcome := Outcome{Index: i, Verdict: Filtered}
 		var records []weir.Record
-		var err error
 		switch {
 		case change.Table != e.table:
 		case change.Op == weir.OpTruncate && e.truncates == stopAtTruncate:
@@ -110,22 +116,20 @@ func (e *eachMapper) call(ctx context.Context, change weir.Change) (_ []weir.Rec
 
 var errNoRecord = errors.New("the function gave no record")
 
-var errBlindDelete = errors.New("the delete leaves out columns, and the function gave no record for it; " +
-	"have it give one from the key alone, have the source give whole rows, or say NoDeletes")
+var errBlindDelete = errors.New("the delete leaves out columns, and the function gave no record for it, or one with an empty key; " +
+	"have it give one from the key alone, have the source give whole rows (for a poller, with Remember), or say NoDeletes")
+
+var errNewPatch = errors.New("the update leaves out columns of a record that is new, and there is no table to read them from")
 
 func (e *eachMapper) records(ctx context.Context, change weir.Change) ([]weir.Record, error) {
-	changed := !change.Before.IsZero() && !change.After.IsZero()
-	if changed && change.Op == weir.OpUpdate && !change.After.IsWhole() {
-		change.After = change.After.Over(change.Before) // what an update leaves out has not changed
-	}
 	records, err := e.call(ctx, change)
+	if err == nil {
+		err = checkRecords(records, change)
+	}
 	if err != nil {
 		return nil, err
 	}
-	if len(records) == 0 && change.Op == weir.OpDelete && !change.Before.IsWhole() {
-		return nil, errBlindDelete
-	}
-	if !changed {
+	if change.Before.IsZero() || change.After.IsZero() {
 		return records, nil
 	}
 	change.Before = change.Before.Over(change.After)
@@ -141,7 +145,35 @@ func (e *eachMapper) records(ctx context.Context, change weir.Change) ([]weir.Re
 	if err != nil {
 		return nil, err
 	}
-	return append(deletes, succeed(former, records)...), nil
+	records = append(deletes, succeed(former, records)...)
+	for _, r := range records {
+		same := func(old weir.Record) bool { return old.Dataset == r.Dataset && old.Key().Equal(r.Key()) }
+		if follows(r) && isPatch(r, change) && r.FormerKey == nil && !slices.ContainsFunc(former, same) {
+			return nil, errNewPatch // a patch would not insert it
+		}
+	}
+	return records, nil
+}
+
+// checkRecords finds the signs that the function has read a column which its row does not have.
+func checkRecords(records []weir.Record, change weir.Change) error {
+	if row := change.Before; change.Op == weir.OpDelete && !row.IsWhole() {
+		madeUp := func(v weir.Value) bool {
+			return v.String() == "" && (v.IsAbsent() || !slices.Contains(row.Values(), v))
+		}
+		if len(records) == 0 || slices.ContainsFunc(records, func(r weir.Record) bool { return follows(r) && slices.ContainsFunc(r.Key(), madeUp) }) {
+			return errBlindDelete
+		}
+	}
+	if change.After.IsZero() || !change.After.IsWhole() {
+		return nil
+	}
+	for _, r := range records {
+		if i := slices.IndexFunc(r.Row.Values(), weir.Value.IsAbsent); i >= 0 && follows(r) {
+			return fmt.Errorf("element %s of %s: %w", r.Row.Schema().Columns()[i], r.Dataset, errNoValue)
+		}
+	}
+	return nil
 }
 
 func asInsert(change weir.Change, row weir.Row) weir.Change {
@@ -171,7 +203,7 @@ func (e *eachMapper) lastDeletes(ctx context.Context, change weir.Change, former
 			deletes = append(deletes, gone)
 		}
 	}
-	if deletes == nil || !change.After.IsWhole() || slices.ContainsFunc(change.After.Values(), isUnreadable) {
+	if deletes == nil || !change.After.IsWhole() {
 		return nil, nil
 	}
 	// The function may only be passing over updates, or those that leave its columns alone.
@@ -196,6 +228,9 @@ func succeed(former, records []weir.Record) []weir.Record {
 	for i, r := range records {
 		if kept[identity{r.Dataset, r.Key().String()}] = true; follows(r) {
 			places[r.Dataset] = append(places[r.Dataset], i)
+		}
+		if r.FormerKey != nil {
+			kept[identity{r.Dataset, r.FormerKey.String()}] = true
 		}
 	}
 	for _, r := range former {
@@ -225,10 +260,14 @@ func follow(record weir.Record, change weir.Change) weir.Record {
 		record.Op, record.Row, record.Subsets = weir.OpTruncate, weir.Row{}, nil
 	case change.Op == weir.OpDelete:
 		record.Op, record.Row, record.Subsets = weir.OpDelete, withoutUnreadable(record.Row), nil
-	case change.Op == weir.OpUpdate && !change.After.IsWhole() && !record.Row.IsWhole():
+	case isPatch(record, change):
 		record.Op = weir.OpPatch
 	default:
 		record.Op = weir.OpUpsert
 	}
 	return record
+}
+
+func isPatch(record weir.Record, change weir.Change) bool {
+	return change.Op == weir.OpUpdate && !change.After.IsWhole() && !record.Row.IsWhole()
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/drivers"
 	"github.com/weir/weir/mapping"
 )
 
@@ -70,9 +71,8 @@ func TestARecordMovesWithItsRowThoughTheOldRowGivesNone(t *testing.T) {
 
 func TestTheLastRecordOfADatasetIsDeleted(t *testing.T) {
 	emptied := listed.update(1, "a", "x", 1, "", "x")
-	assert.Equal(t, []string{"0 A delete {code: a, note: x}", "0 P upsert {id: 1}", "1 P upsert {id: 1}", "2 P upsert {id: 1}"},
-		outcomes(t, mapping.Table("t").Each(perRow), emptied,
-			listed.update(1, "a", absent, 1, "", absent), listed.update(1, "a", "x", 1, "", weir.Unreadable(nil))))
+	assert.Equal(t, []string{"0 A delete {code: a, note: x}", "0 P upsert {id: 1}", "1 P upsert {id: 1}"},
+		outcomes(t, mapping.Table("t").Each(perRow), emptied, listed.update(1, "a", absent, 1, "", absent)))
 	assert.Equal(t, []string{"0 A withheld"}, outcomes(t, mapping.Table("t").NoDeletes().Each(perCode), emptied))
 
 	onUpdate := func(records ...weir.Record) mapping.Mapper {
@@ -134,4 +134,83 @@ func TestAWrappedMapperIsSeenButNotRebound(t *testing.T) {
 	require.ErrorContains(t, mapping.Check(wrapper{employeeBinding(standard, nil)}), "the code table is empty")
 	_, err := mapping.Rebind(wrapped, standard)
 	assert.ErrorContains(t, err, "no binding to make anew")
+}
+
+// shouted would turn an absent note into empty text, and an unreadable one into its hexadecimal digits.
+func shouted(_ context.Context, c weir.Change) ([]weir.Record, error) {
+	return []weir.Record{{Dataset: "S", Row: newTable("", "id", "note").row(c.Row().Get("id"), strings.ToUpper(c.Row().Get("note").String()))}}, nil
+}
+
+func TestEachReadsWhatTheLogLeavesOut(t *testing.T) {
+	onEachDatabase(t, func(t *testing.T, db *drivers.DB) {
+		exec(t, db, "CREATE TABLE t (id INT PRIMARY KEY, codes VARCHAR(8), note VARCHAR(8))", "INSERT INTO t VALUES (1, 'a b', 'long'), (2, 'c', 'text')")
+		db, sessions := counting(db)
+		codes, notes := mapping.Table("t").Each(perCode), mapping.Table("t").Each(shouted, "NOTE")
+		prepare(t, mapping.Combine(codes, notes), db)
+		added, gone := listed.update(1, "a", absent, 1, "a b", absent), listed.update(3, "a", absent, 3, "b", absent)
+		assert.Equal(t, []string{"0 A upsert {code: a, note: long}", "0 A upsert {code: b, note: long}"}, outcomes(t, codes, added))
+		assert.Equal(t, []string{"0 S upsert {id: 1, note: LONG}", "1 S upsert {id: 2, note: TEXT}", "2 rejected: the change leaves out column note"},
+			outcomes(t, notes, added, listed.insert(2, "c", absent), gone))
+
+		*sessions = 0
+		assert.Equal(t, []string{"0 S upsert {id: 1, note: NEW}"}, outcomes(t, notes, listed.update(1, absent, absent, 1, absent, "new")))
+		assert.Zero(t, *sessions, "a column that is not named is not read")
+
+		exec(t, db, "ALTER TABLE t DROP COLUMN note")
+		_, err := notes.Map(t.Context(), []weir.Change{newTable("t", "id", "codes").insert(4, "d")})
+		assertMistakes(t, err, "the function needs column NOTE, which the table does not have")
+		assertMistakes(t, mapping.Table("t").Each(perCode, "code").(mapping.Preparer).Prepare(t.Context(), catalog{db, []string{"t"}}), "did you mean codes?")
+	})
+}
+
+func TestEachMakesNoPatchOfANewRecord(t *testing.T) {
+	for _, line := range outcomes(t, mapping.Table("t").Each(perCode), listed.update(1, "a", absent, 1, "a b", absent), listed.update(1, "", absent, 1, "a", absent)) {
+		assert.Contains(t, line, "rejected: the update leaves out columns of a record that is new")
+	}
+}
+
+func TestEachIsHandedNoUnreadableNewValue(t *testing.T) {
+	spoiled := weir.Unreadable([]byte{0xff})
+	got := outcomes(t, mapping.Table("t").Each(shouted, "note"), listed.insert(1, "a", spoiled), listed.insert(2, spoiled, "x"),
+		listed.update(1, "a", spoiled, 1, "a", "y"), listed.delete(1, "a", spoiled))
+	assert.Contains(t, got[0], "0 rejected: column note: ")
+	assert.Equal(t, []string{"1 S upsert {id: 2, note: X}", "2 S upsert {id: 1, note: Y}"}, got[1:3])
+	assert.Contains(t, got[3], "3 S delete {id: 1")
+}
+
+func TestEachRejectsWhatComesOfAColumnThatIsNotThere(t *testing.T) {
+	assert.Contains(t, outcomes(t, mapping.Table("t").Each(perCode), newTable("t", "id", "codes", "notes").insert(1, "a", "x"))[0],
+		"0 rejected: element note of A: the function gave an absent value")
+
+	_, err := mapping.Table("t").Each(perCode, "codes", "notes").Map(t.Context(), []weir.Change{listed.insert(1, "a", "x")})
+	assertMistakes(t, err, "did you mean note?")
+
+	byNote := mapping.Table("t").Each(func(_ context.Context, c weir.Change) ([]weir.Record, error) {
+		return []weir.Record{{Dataset: "N", Row: newTable("", "note").row(strings.ToUpper(c.Row().Get("note").String()))}}, nil
+	}, "note")
+	got := outcomes(t, byNote, listed.delete(1, absent, absent), listed.delete(1, absent, "x"), listed.delete(1, absent, ""))
+	assert.Contains(t, got[0], "0 rejected: the delete leaves out columns")
+	assert.Equal(t, []string{"1 N delete {note: X}", "2 N delete {note: }"}, got[1:])
+}
+
+func TestARecordThatTheFunctionMovesIsNotDeletedFirst(t *testing.T) {
+	moves := mapping.Table("t").Each(func(ctx context.Context, c weir.Change) ([]weir.Record, error) {
+		records, err := perCode(ctx, c)
+		if c.Op == weir.OpUpdate {
+			records[1].FormerKey = weir.Key{weir.Text("b")}
+		}
+		return records, err
+	})
+	assert.Equal(t, []string{"0 A upsert {code: a, note: x}", "0 A upsert {code: c, note: x} from b"}, outcomes(t, moves, listed.update(1, "a b", "x", 1, "a c", "x")))
+}
+
+func TestAPanicIsQuotedOnlyIfItIsWeirs(t *testing.T) {
+	reason := func(f func(weir.Value)) string {
+		return outcomes(t, mapping.Table("t").Each(func(_ context.Context, c weir.Change) ([]weir.Record, error) {
+			f(c.Row().Get("note"))
+			return nil, nil
+		}), listed.insert(1, "a", "weir: secret"))[0]
+	}
+	assert.Regexp(t, `each_test.go:\d+ with weir: the value is text, not int`, reason(func(v weir.Value) { v.Int() }))
+	assert.NotContains(t, reason(func(v weir.Value) { panic(v.String()) }), "secret")
 }

@@ -109,7 +109,7 @@ func ExampleSource_Each() {
 			records = append(records, weir.Record{Dataset: "ALLERGY", Row: allergy.Row(row.Get("id"), weir.Text(drug))})
 		}
 		return records, nil
-	})
+	}, "allergies")
 
 	patient := weir.MustSchema([]string{"id", "allergies"}, "id")
 	outcomes, _ := allergies.Map(context.Background(), []weir.Change{{Table: "patient", Op: weir.OpUpdate,

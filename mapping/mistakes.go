@@ -59,7 +59,7 @@ func stopsBatch(err error) bool {
 var ErrRetry = errors.New("try again")
 
 // guard, when deferred, turns a panic into an error. The error gives the place but not the
-// panic's own text, which may quote a row.
+// panic's own text, which may quote a row, unless it comes from the runtime or from package weir.
 func guard(err *error) {
 	cause := recover()
 	if cause == nil {
@@ -73,8 +73,11 @@ func guard(err *error) {
 	frames := runtime.CallersFrames(callers[:runtime.Callers(2, callers)])
 	for {
 		frame, more := frames.Next()
-		inLibrary := strings.HasPrefix(frame.Function, "runtime.") || strings.HasPrefix(frame.Function, "github.com/weir/weir.")
-		if !inLibrary || !more {
+		inWeir := strings.HasPrefix(frame.Function, "github.com/weir/weir.")
+		if text, ok := cause.(string); ok && inWeir && strings.HasPrefix(text, "weir: ") {
+			what = text
+		}
+		if !inWeir && !strings.HasPrefix(frame.Function, "runtime.") || !more {
 			*err = &panicError{fmt.Sprintf("the function panicked at %s:%d with %s", path.Base(frame.File), frame.Line, what)}
 			return
 		}

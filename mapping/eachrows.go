@@ -1,0 +1,142 @@
+package mapping
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/drivers"
+)
+
+// present returns the changes as the function is to see them. It would take an absent value for empty text,
+// and an unreadable one for hexadecimal digits, so a new row is completed, or else its change has a Fault.
+func (e *eachMapper) present(ctx context.Context, changes []weir.Change) ([]weir.Change, error) {
+	changes = slices.Clone(changes)
+	var partial []*weir.Change
+	var m mistakes
+	narrow := narrower(e.columns)
+	for i := range changes {
+		c := &changes[i]
+		if c.Table != e.table || c.Fault != "" {
+			continue
+		}
+		given := c.After
+		if c.Before, c.After = narrow(c.Before), narrow(c.After); c.Op == weir.OpUpdate && !c.After.IsWhole() {
+			c.After = c.After.Over(c.Before) // what an update leaves out has not changed
+		}
+		if c.After.IsWhole() {
+			continue
+		}
+		if partial = append(partial, c); e.catalog.Load() == nil {
+			e.findColumns(infer(e.table, nil, []weir.Row{given}), &m)
+		}
+	}
+	if err := m.fatal(); err != nil {
+		return nil, err
+	}
+	if err := e.complete(ctx, changes, partial); err != nil {
+		return nil, asFatal("table "+e.table, err)
+	}
+	for i := range changes {
+		if c := &changes[i]; c.Table == e.table && c.Fault == "" {
+			if n := slices.IndexFunc(c.After.Values(), isUnreadable); n >= 0 {
+				c.Fault = columnFault{c.After.Schema().Columns()[n], errUnreadable}.Error()
+			}
+		}
+	}
+	return changes, nil
+}
+
+// narrower returns the function that leaves a row its key and the columns, or all if there are none.
+func narrower(columns []string) func(weir.Row) weir.Row {
+	schemas := map[*weir.Schema]*weir.Schema{}
+	return func(row weir.Row) weir.Row {
+		if len(columns) == 0 || row.IsZero() {
+			return row
+		}
+		schema := schemas[row.Schema()]
+		if schema == nil {
+			names := row.Schema().KeyColumns()
+			for _, name := range columns {
+				if i := row.Schema().Index(name); i >= 0 {
+					name = row.Schema().Columns()[i]
+				}
+				names = union(names, []string{name})
+			}
+			schema = weir.MustSchema(names, row.Schema().KeyColumns()...)
+			schemas[row.Schema()] = schema
+		}
+		return schema.Row(keyOf(row, schema.Columns())...)
+	}
+}
+
+// complete reads what new rows leave out from the source as it is now, in one query.
+// With no tables to read, they stay as they are.
+func (e *eachMapper) complete(ctx context.Context, changes []weir.Change, partial []*weir.Change) error {
+	catalog := e.catalog.Load()
+	if len(partial) == 0 || catalog == nil {
+		return nil
+	}
+	var m mistakes
+	table, err := e.describe(ctx, *catalog, &m)
+	if err != nil || len(m) > 0 {
+		return cmp.Or(err, m.fatal())
+	}
+	s := &site{route: &route{Source: e.Source}, described: table}
+	by := partial[0].After.Schema().KeyColumns()
+	keys := make([]weir.Key, len(partial))
+	for i, c := range partial {
+		keys[i], s.needs = keyOf(c.After, by), union(s.needs, absentOf(c.After, table))
+	}
+	if _, err := table.Pick(by...); err != nil || len(by) == 0 || len(s.needs) == 0 {
+		return nil
+	}
+	answers, err := s.rowsBy(ctx, newReading(ctx, *catalog, changes), by, keys)
+	if err != nil {
+		return err
+	}
+	for i, c := range partial {
+		if len(answers[i].Rows) == 1 {
+			c.After = c.After.Over(answers[i].Rows[0])
+		} else if names := absentOf(c.After, table); names != nil {
+			c.Fault = absence(names[0]).Error()
+		}
+	}
+	return nil
+}
+
+// absentOf lists the columns that a row leaves out, but for those that the table has since lost.
+func absentOf(row weir.Row, table *drivers.Table) (names []string) {
+	for i, v := range row.Values() {
+		if c, ok := table.Column(row.Schema().Columns()[i]); ok && v.IsAbsent() {
+			names = append(names, c.Name)
+		}
+	}
+	return names
+}
+
+// describe returns the table as it is now, and notes the named columns that it lacks.
+func (e *eachMapper) describe(ctx context.Context, catalog drivers.Catalog, m *mistakes) (*drivers.Table, error) {
+	table, err := catalog.Table(ctx, e.table)
+	if err == nil {
+		e.findColumns(table, m)
+	}
+	return table, err
+}
+
+func (e *eachMapper) findColumns(table *drivers.Table, m *mistakes) {
+	s := site{route: &route{name: "table " + e.table}, described: table}
+	s.find(e.columns, "the function", m)
+}
+
+// check finds the mistakes that show against the source. What cannot be reached now is checked when a row lacks it.
+func (e *eachMapper) check(ctx context.Context, source drivers.Catalog, m *mistakes) {
+	checkListed(source, m, e.table)
+	if source == nil || len(e.columns) == 0 || !slices.Contains(source.Tables(), e.table) {
+		return
+	}
+	if _, err := e.describe(ctx, source, m); err != nil && lasting(err) {
+		m.add("table %s: %v", e.table, err)
+	}
+}
