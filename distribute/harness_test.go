@@ -122,6 +122,9 @@ func (s *loggedTable) fail(err error) {
 
 func (s *loggedTable) Capture(ctx context.Context, from capture.Position, emit capture.Emit) error {
 	next, _ := strconv.Atoi(string(from.Checkpoint))
+	s.mu.Lock()
+	s.emitted = next // or CatchUp would count what an earlier run has emitted
+	s.mu.Unlock()
 	for batch := (capture.Batch{}); ctx.Err() == nil; {
 		batch.Checkpoint = []byte(strconv.Itoa(next))
 		if err := emit(ctx, batch); err != nil {

@@ -125,9 +125,11 @@ func TestAStoreCommitsWhollyThroughACrashAtEachStep(t *testing.T) {
 	release, err := l.Acquire(ctx, "HIS01", time.Hour)
 	require.NoError(t, err)
 	defer release()
+	var last *ledger.Commit
 	commit := func(n int64) error {
 		mark := []byte(fmt.Sprint(n))
-		return l.Commit(ctx, &ledger.Commit{Head: ledger.Head{Commits: n, Checkpoint: mark}, State: map[string][]byte{"k": mark}})
+		last = &ledger.Commit{Head: ledger.Head{Commits: n, Checkpoint: mark}, State: map[string][]byte{"k": mark}}
+		return l.Commit(ctx, last)
 	}
 	stored := func() string {
 		head, err := l.Head(ctx)
@@ -139,7 +141,7 @@ func TestAStoreCommitsWhollyThroughACrashAtEachStep(t *testing.T) {
 	}
 	s.crashEachStep(commit, func(n int64) {
 		stored()
-		require.NoError(t, commit(n))
+		require.NoError(t, l.Commit(ctx, last))
 		require.Equal(t, fmt.Sprint(n), stored())
 	})
 }
