@@ -122,6 +122,29 @@ func TestABuilderThatRefusesARecordStaysWhole(t *testing.T) {
 	require.Equal(t, "{id: 1, v: fine}", page.Records()[0].Row.String())
 }
 
+func TestABuildersLaterPagesAreThoseOfANewBuilder(t *testing.T) {
+	byID, byV := weir.MustSchema([]string{"id", "v"}, "id"), weir.MustSchema([]string{"id", "v"}, "v")
+	one, header := weir.Int(1), weir.Header{Publisher: "P"}.Next()
+	var builder weir.PageBuilder
+	for _, rows := range [][]weir.Row{
+		{byID.Row(one, one)}, {byID.Row(one, one)}, {byID.Row(one, weir.Text("1"))}, {byID.Row(one, weir.Null())},
+		{byV.Row(one, weir.Text("1")), byID.Row(one, one), byV.Row(one, weir.Text("2"))}, {}, {byV.Row(one, one)},
+	} {
+		var records []weir.Record
+		for _, row := range rows {
+			records = append(records, weir.Record{Dataset: "d", Op: weir.OpUpsert, Row: row})
+			require.NoError(t, builder.Add(records[len(records)-1]))
+		}
+		want, err := weir.NewPage(header, records...)
+		require.NoError(t, err)
+		wire, err := builder.Page(header).Encode()
+		require.NoError(t, err)
+		wanted, err := want.Encode()
+		require.NoError(t, err)
+		require.Equal(t, string(wanted), string(wire))
+	}
+}
+
 func FuzzDecodePage(f *testing.F) {
 	wire, err := samplePage(f).Encode()
 	require.NoError(f, err)

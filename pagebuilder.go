@@ -17,6 +17,7 @@ type PageBuilder struct {
 	layouts    []*layout
 	layoutSize int
 	known      map[layoutKey]*layout
+	previous   map[layoutKey]*layout // of the last page, whose texts may serve again
 	values     int
 	time       int64
 }
@@ -33,6 +34,8 @@ type layout struct {
 
 	position int
 	schema   *Schema
+	other    *layout // of the same key and another schema
+	text     []byte
 }
 
 type layoutKey struct{ dataset, subset, version, origin string }
@@ -74,28 +77,35 @@ func (b *PageBuilder) Add(r Record) error {
 
 // Page returns the records added so far as a page, and empties the builder.
 func (b *PageBuilder) Page(header Header) Page {
-	for _, l := range b.layouts {
-		for i, kind := range l.Kinds {
-			if kind == KindAbsent {
-				l.Kinds[i] = KindText
-			}
-		}
-	}
-	layouts, _ := json.Marshal(append([]*layout{}, b.layouts...)) // strings and kinds cannot fail
+	opening := appendArray(append(make([]byte, 0, b.layoutSize+32), `{"layouts":`...), b.layouts, b.appendLayout)
+	opening = append(opening, `,"records":[`...)
 	page := Page{Header: header, records: b.records}
 	const closing = `]}` // with a constant among the parts, the records are copied once and not twice
-	opening := `{"layouts":` + string(layouts) + `,"records":[`
-	page.content = opening + string(b.encoded) + closing
-	page.digest = digestOf([]byte(opening), b.encoded, []byte(closing))
+	page.content = string(opening) + string(b.encoded) + closing
+	page.digest = digestOf(opening, b.encoded, []byte(closing))
 	page.nameRecords()
 
 	const keptBuffer = 2 << 20
-	next := PageBuilder{records: make([]Record, 0, len(b.records))}
+	next := PageBuilder{records: make([]Record, 0, len(b.records)), previous: b.known}
 	if cap(b.encoded) <= keptBuffer {
 		next.encoded = b.encoded[:0]
 	}
 	*b = next
 	return page
+}
+
+func (b *PageBuilder) appendLayout(dst []byte, l *layout) []byte {
+	for i, kind := range l.Kinds {
+		if kind == KindAbsent {
+			l.Kinds[i] = KindText
+		}
+	}
+	if old := b.previous[layoutKey{l.Dataset, l.Subset, l.Version, l.Origin}].find(l.schema); old != nil && slices.Equal(old.Kinds, l.Kinds) {
+		l.text = old.text
+	} else {
+		l.text, _ = json.Marshal(l) // strings and kinds cannot fail
+	}
+	return append(dst, l.text...)
 }
 
 func (b *PageBuilder) appendRecord(r *Record) {
@@ -172,26 +182,27 @@ func (l *layout) appendValues(dst []byte, values []Value) []byte {
 }
 
 func (b *PageBuilder) layoutOf(key layoutKey, schema *Schema) *layout {
-	if l := b.known[key]; l != nil && l.schema.Equal(schema) {
+	if l := b.known[key].find(schema); l != nil {
 		return l
 	}
 	if b.known == nil {
-		b.known = map[layoutKey]*layout{}
+		b.known = make(map[layoutKey]*layout, len(b.previous))
 	}
-	i := slices.IndexFunc(b.layouts, func(l *layout) bool {
-		return key == layoutKey{l.Dataset, l.Subset, l.Version, l.Origin} && l.schema.Equal(schema)
-	})
-	if i < 0 {
-		i = len(b.layouts)
-		b.layouts = append(b.layouts, &layout{Dataset: key.dataset, Subset: key.subset, Version: key.version, Origin: key.origin,
-			Columns: schema.Columns(), Kinds: make([]Kind, len(schema.Columns())), Key: schema.KeyColumns(), position: i, schema: schema})
-		b.layoutSize += 128
-		for _, name := range schema.Columns() {
-			b.layoutSize += len(name) + 14
-		}
+	l := &layout{Dataset: key.dataset, Subset: key.subset, Version: key.version, Origin: key.origin, Columns: schema.Columns(),
+		Kinds: make([]Kind, len(schema.Columns())), Key: schema.KeyColumns(), position: len(b.layouts), schema: schema, other: b.known[key]}
+	b.layouts, b.known[key] = append(b.layouts, l), l
+	b.layoutSize += 128
+	for _, name := range schema.Columns() {
+		b.layoutSize += len(name) + 14
 	}
-	b.known[key] = b.layouts[i]
-	return b.layouts[i]
+	return l
+}
+
+func (l *layout) find(schema *Schema) *layout {
+	for l != nil && !l.schema.Equal(schema) {
+		l = l.other
+	}
+	return l
 }
 
 // Validate says why no page may hold the record, if that is so. Its errors name columns, not values.

@@ -44,9 +44,11 @@ func (t *term) newDraft() *draft {
 
 func (d *draft) addEntries(ctx context.Context, entries []*entry) error {
 	for len(entries) > 0 {
-		// The source's small transactions are mapped together, so that a look-up costs one query.
+		// The source's small transactions are mapped together, so that a look-up costs one query,
+		// and a binding among hundreds has more than a row or two to work on.
+		const runRows = 8192
 		n, rows := 1, len(entries[0].Changes)
-		for n < len(entries) && rows < d.term.config.PageRecords && entries[0].captured && entries[n].captured && len(entries[n-1].Records) == 0 {
+		for n < len(entries) && rows < runRows && entries[0].captured && entries[n].captured && len(entries[n-1].Records) == 0 {
 			n, rows = n+1, rows+len(entries[n].Changes)
 		}
 		if err := d.addRun(ctx, entries[:n], rows); err != nil {

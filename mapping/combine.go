@@ -138,8 +138,8 @@ func (g *group) Map(ctx context.Context, changes []weir.Change) ([]Outcome, erro
 		}
 		if outcomes == nil {
 			outcomes = more
-		} else {
-			outcomes = append(outcomes, more...)
+		} else if len(more) > 0 {
+			outcomes = append(slices.Grow(outcomes, max(len(changes)-len(outcomes), 0)), more...)
 		}
 	}
 	return inOrder(outcomes, len(changes)), nil
