@@ -99,6 +99,13 @@ type BulkWriter interface {
 	Write(ctx context.Context, s *Session, w Write) error
 }
 
+// A Pipeliner is a Dialect that can send several writes in one round trip; see [Session.Pipeline].
+type Pipeliner interface {
+	// WriteTogether does the first so many writes in order, as a [BulkWriter] would, and returns their
+	// number. With 0 it has done nothing, and the first is written alone.
+	WriteTogether(ctx context.Context, s *Session, writes []Write) (done int, err error)
+}
+
 // A Comparer is a Dialect in which some columns sort otherwise than their bound values compare,
 // as MySQL's ENUM does.
 type Comparer interface {

@@ -15,6 +15,8 @@ type Session struct {
 	DB   *DB
 	conn *sql.Conn
 	tx   *sql.Tx
+
+	pipeline *pipeline
 }
 
 const restoreTimeout = 5 * time.Second
@@ -99,7 +101,7 @@ func (s *Session) Try(ctx context.Context, work func() error) (failure, err erro
 	if _, err := s.ExecContext(ctx, set); err != nil {
 		return nil, err
 	}
-	if failure = s.DB.Classify(work()); failure != nil {
+	if failure = s.DB.Classify(s.unpipelined(work)); failure != nil {
 		if _, err := s.ExecContext(ctx, rollBack); err != nil {
 			// Some errors, such as a deadlock, end the whole transaction and its savepoints.
 			return nil, &Error{Class: Transient, Message: "the transaction was lost: " + failure.Error(), Cause: err}
@@ -113,6 +115,9 @@ func (s *Session) Try(ctx context.Context, work func() error) (failure, err erro
 
 // ExecContext runs a statement in the product's own SQL.
 func (s *Session) ExecContext(ctx context.Context, query string, args ...any) (result sql.Result, err error) {
+	if err := s.sendWaiting(); err != nil {
+		return nil, err
+	}
 	if s.tx != nil {
 		result, err = s.tx.ExecContext(ctx, query, args...)
 	} else {
@@ -123,6 +128,9 @@ func (s *Session) ExecContext(ctx context.Context, query string, args ...any) (r
 
 // QueryContext runs a query in the product's own SQL.
 func (s *Session) QueryContext(ctx context.Context, query string, args ...any) (rows *sql.Rows, err error) {
+	if err := s.sendWaiting(); err != nil {
+		return nil, err
+	}
 	if s.tx != nil {
 		rows, err = s.tx.QueryContext(ctx, query, args...)
 	} else {
@@ -133,6 +141,11 @@ func (s *Session) QueryContext(ctx context.Context, query string, args ...any) (
 
 // QueryRowContext runs a query for one row in the product's own SQL.
 func (s *Session) QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row {
+	if s.sendWaiting() != nil { // a Row takes no error of ours, but Pipeline returns it
+		ended, cancel := context.WithCancel(ctx)
+		cancel()
+		return s.tx.QueryRowContext(ended, query, args...)
+	}
 	if s.tx != nil {
 		return s.tx.QueryRowContext(ctx, query, args...)
 	}
@@ -140,7 +153,12 @@ func (s *Session) QueryRowContext(ctx context.Context, query string, args ...any
 }
 
 // Raw runs work on the client library's own connection, as [sql.Conn.Raw] does.
-func (s *Session) Raw(work func(driverConn any) error) error { return s.DB.Classify(s.conn.Raw(work)) }
+func (s *Session) Raw(work func(driverConn any) error) error {
+	if err := s.sendWaiting(); err != nil {
+		return err
+	}
+	return s.DB.Classify(s.conn.Raw(work))
+}
 
 // Table describes a table or a view as it is now.
 func (s *Session) Table(ctx context.Context, name string) (*Table, error) {

@@ -53,6 +53,14 @@ func (s *Session) Write(ctx context.Context, w Write) error {
 			row[i] = fitted
 		}
 	}
+	if p := s.pipeline; p != nil {
+		p.waiting = append(p.waiting, w)
+		return p.err
+	}
+	return s.writeFitted(ctx, w)
+}
+
+func (s *Session) writeFitted(ctx context.Context, w Write) error {
 	if bulk, ok := s.DB.Dialect.(BulkWriter); ok {
 		if err := bulk.Write(ctx, s, w); !errors.Is(err, errors.ErrUnsupported) {
 			return s.DB.Classify(err)

@@ -39,6 +39,8 @@ type group struct {
 	// spellings is kept where no index would refuse two spellings of one key.
 	spellings map[string]string
 	writes    bool
+	// hinted says that rows were inserted on the source's word that they are new.
+	hinted bool
 }
 
 // A batch gathers edits whose order across keys can only decide whether a constraint refuses them,
@@ -175,8 +177,32 @@ func (n *entry) fold(e *edit) {
 }
 
 // flush deletes, children first, and then writes, parents first.
-func (w *writer) flush(ctx context.Context, b *batch) error {
+func (w *writer) flush(ctx context.Context, b *batch) (err error) {
 	groups := parentsFirst(b.groups, func(g *group) *drivers.Table { return g.target.table })
+	b.groups = nil
+	clear(b.byTable)
+	if len(groups) > 1 && w.care == trusting { // in which it does not matter which write has failed
+		err = w.session.Pipeline(ctx, func() error { return w.writeGroups(ctx, groups) })
+	} else {
+		err = w.writeGroups(ctx, groups)
+	}
+	if drivers.ClassOf(err) == drivers.Duplicate {
+		doubtHints(groups)
+	}
+	return err
+}
+
+// doubtHints has tables looked at for a while, before rows that the source calls new are inserted.
+func doubtHints(groups []*group) {
+	const doubtedWrites = 32
+	for _, g := range groups {
+		if g.hinted {
+			g.target.doubts = doubtedWrites
+		}
+	}
+}
+
+func (w *writer) writeGroups(ctx context.Context, groups []*group) error {
 	for _, g := range slices.Backward(groups) {
 		if err := w.remove(ctx, g); err != nil {
 			return err
@@ -187,8 +213,6 @@ func (w *writer) flush(ctx context.Context, b *batch) error {
 			return err
 		}
 	}
-	b.groups = nil
-	clear(b.byTable)
 	return nil
 }
 

@@ -109,7 +109,7 @@ func (w *writer) put(ctx context.Context, g *group) error {
 		!slices.ContainsFunc(inserts, func(values []weir.Value) bool { return !t.covers(values) }) {
 		upserts, inserts = append(upserts, inserts...), nil
 	}
-	hinted := len(inserts) > 0
+	g.hinted = len(inserts) > 0
 	twins, err := w.find(ctx, t, unknown)
 	if err != nil {
 		return err
@@ -144,10 +144,6 @@ func (w *writer) put(ctx context.Context, g *group) error {
 	return w.withChildren(ctx, t, written, func() error {
 		for _, step := range steps {
 			if err := w.writeRows(ctx, t, step.op, step.rows); err != nil {
-				const doubtedWrites = 32
-				if hinted && step.op == weir.OpInsert && drivers.ClassOf(err) == drivers.Duplicate {
-					t.doubts = doubtedWrites
-				}
 				return err
 			}
 		}

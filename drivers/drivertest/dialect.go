@@ -36,27 +36,29 @@ func Dialect(t *testing.T, database Database) {
 	promises := []promise[dialectFixture]{
 		{"Describe", dialectFixture.describe},
 		{"MissingTable", dialectFixture.missingTable},
-		{"AwkwardNames", dialectFixture.awkwardNames},
+		{"AwkwardNames", alsoPipelined(dialectFixture.awkwardNames)},
 		{"View", dialectFixture.view},
 		{"Now", dialectFixture.now},
-		{"LargeValues", dialectFixture.largeValues},
-		{"DistinctKeys", dialectFixture.distinctKeys},
+		{"LargeValues", alsoPipelined(dialectFixture.largeValues)},
+		{"DistinctKeys", alsoPipelined(dialectFixture.distinctKeys)},
 		{"Keyset", dialectFixture.keyset},
-		{"Writes", dialectFixture.writes},
-		{"PartialUpsert", dialectFixture.partialUpsert},
-		{"UpsertByKeyAlone", dialectFixture.upsertByKeyAlone},
-		{"DeclaredKey", dialectFixture.declaredKey},
-		{"OnlyKeyColumns", dialectFixture.onlyKeyColumns},
+		{"Writes", alsoPipelined(dialectFixture.writes)},
+		{"PartialUpsert", alsoPipelined(dialectFixture.partialUpsert)},
+		{"UpsertByKeyAlone", alsoPipelined(dialectFixture.upsertByKeyAlone)},
+		{"DeclaredKey", alsoPipelined(dialectFixture.declaredKey)},
+		{"OnlyKeyColumns", alsoPipelined(dialectFixture.onlyKeyColumns)},
 		{"ManyRows", dialectFixture.manyRows},
-		{"Errors", dialectFixture.errors},
+		{"Errors", alsoPipelined(dialectFixture.errors)},
 		{"Rollback", dialectFixture.rollback},
 		{"Savepoint", dialectFixture.savepoint},
+		{"PipelineOrder", dialectFixture.pipelineOrder},
+		{"PipelineErrors", dialectFixture.pipelineErrors},
 		{"HostPool", dialectFixture.hostPool},
 	}
 	for _, sample := range valueSamples {
-		promises = append(promises, promise[dialectFixture]{"Exact" + sample.name, func(f dialectFixture) { f.exact(sample) }})
+		promises = append(promises, promise[dialectFixture]{"Exact" + sample.name, alsoPipelined(func(f dialectFixture) { f.exact(sample) })})
 		if sample.extreme != nil {
-			promises = append(promises, promise[dialectFixture]{"Extreme" + sample.name, func(f dialectFixture) { f.exactOrRefused(sample) }})
+			promises = append(promises, promise[dialectFixture]{"Extreme" + sample.name, alsoPipelined(func(f dialectFixture) { f.exactOrRefused(sample) })})
 		}
 	}
 	checkPromises(t, promises, database.Lacks, func(t *testing.T, name string) dialectFixture {

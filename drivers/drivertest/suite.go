@@ -47,7 +47,8 @@ type workspace struct {
 	*testing.T
 	db *drivers.DB
 	// prefix keeps the subtest's tables apart from those of others.
-	prefix string
+	prefix    string
+	pipelined bool
 }
 
 func newWorkspace(t *testing.T, db *drivers.DB, name string) workspace {
@@ -97,17 +98,22 @@ func writeOf(table *drivers.Table, op weir.Op, rows ...[]weir.Value) drivers.Wri
 }
 
 func commitWrites(ctx context.Context, db *drivers.DB, writes ...drivers.Write) error {
-	return db.Transact(ctx, func(s *drivers.Session) error {
-		for _, write := range writes {
-			if err := s.Write(ctx, write); err != nil {
-				return err
-			}
+	return db.Transact(ctx, func(s *drivers.Session) error { return writeEach(ctx, s, writes) })
+}
+
+func writeEach(ctx context.Context, s *drivers.Session, writes []drivers.Write) error {
+	for _, write := range writes {
+		if err := s.Write(ctx, write); err != nil {
+			return err
 		}
-		return nil
-	})
+	}
+	return nil
 }
 
 func (w workspace) tryWrite(table *drivers.Table, op weir.Op, rows ...[]weir.Value) error {
+	if w.pipelined {
+		return w.inPipeline(func(s *drivers.Session) error { return s.Write(w.Context(), writeOf(table, op, rows...)) })
+	}
 	return commitWrites(w.Context(), w.db, writeOf(table, op, rows...))
 }
 

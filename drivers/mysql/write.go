@@ -28,10 +28,7 @@ func (d *dialect) Write(ctx context.Context, s *drivers.Session, w drivers.Write
 			return err
 		}
 	}
-	b := &bulk{Write: w, key: w.KeyIndexes(), maxPacket: facts.maxPacket}
-	for _, c := range w.Columns {
-		b.encoders, b.names = append(b.encoders, d.newEncoder(c)), append(b.names, quote(c.Name))
-	}
+	b := d.newBulk(w, facts)
 	switch {
 	case w.Op == weir.OpInsert:
 		if d.engineOf(w.Table).name == innoDB && facts.isMariaDB() {
@@ -143,6 +140,14 @@ type bulk struct {
 	suffix    string
 	sql       []byte
 	err       error
+}
+
+func (d *dialect) newBulk(w drivers.Write, facts *serverFacts) *bulk {
+	b := &bulk{Write: w, key: w.KeyIndexes(), maxPacket: facts.maxPacket, encoders: make([]*encoder, len(w.Columns)), names: make([]string, len(w.Columns))}
+	for i, c := range w.Columns {
+		b.encoders[i], b.names[i] = d.newEncoder(c), quote(c.Name)
+	}
+	return b
 }
 
 func (b *bulk) add(parts ...string) {

@@ -34,25 +34,29 @@ type bulkWrite struct {
 	writeAbilities
 	session *drivers.Session
 	keys    []int
+	batch   *pgconn.Batch // if set, it takes the statements
 }
 
-func (d *dialect) Write(ctx context.Context, s *drivers.Session, w drivers.Write) error {
-	b := bulkWrite{Write: w, session: s}
+func (d *dialect) newBulkWrite(s *drivers.Session, w drivers.Write) *bulkWrite {
+	b := &bulkWrite{Write: w, session: s}
 	if abilities, ok := d.abilities.Load(w.Table.SQL); ok {
 		b.writeAbilities = *abilities.(*writeAbilities)
 	}
 	if w.Op != weir.OpInsert {
 		b.keys = w.KeyIndexes()
 	}
+	return b
+}
+
+func (d *dialect) Write(ctx context.Context, s *drivers.Session, w drivers.Write) error {
+	b := d.newBulkWrite(s, w)
 	if err := b.check(); err != nil {
 		return err
 	}
 	for rows := w.Rows; len(rows) > 0; rows = rows[len(b.Rows):] {
 		n := 0
 		for size := 0; n < len(rows) && size < maxStatementSize; n++ {
-			for i := range rows[n] {
-				size += rows[n][i].Size()
-			}
+			size += sizeOf(rows[n])
 		}
 		b.Rows = rows[:n]
 		if err := b.run(ctx); err != nil {
@@ -60,6 +64,13 @@ func (d *dialect) Write(ctx context.Context, s *drivers.Session, w drivers.Write
 		}
 	}
 	return nil
+}
+
+func sizeOf(row []weir.Value) (size int) {
+	for i := range row {
+		size += row[i].Size()
+	}
+	return size
 }
 
 func (b *bulkWrite) check() error {
@@ -200,8 +211,8 @@ func (b *bulkWrite) assignments(from string) string {
 }
 
 // native runs work on pgx's own connection, and reports false if the pool is another library's.
-func (b *bulkWrite) native(work func(*pgconn.PgConn) error) (done bool, err error) {
-	err = b.session.Raw(func(driverConn any) error {
+func native(s *drivers.Session, work func(*pgconn.PgConn) error) (done bool, err error) {
+	err = s.Raw(func(driverConn any) error {
 		if conn, ok := driverConn.(*stdlib.Conn); ok {
 			done = true
 			return work(conn.Conn().PgConn())
@@ -214,7 +225,11 @@ func (b *bulkWrite) native(work func(*pgconn.PgConn) error) (done bool, err erro
 func (b *bulkWrite) exec(ctx context.Context, statement string) error {
 	arrays := b.arrays()
 	// Unnamed, so that it is planned afresh: a plan kept from when the table was empty would scan all of it.
-	done, err := b.native(func(conn *pgconn.PgConn) error {
+	if b.batch != nil {
+		b.batch.ExecParams(statement, arrays, nil, nil, nil)
+		return nil
+	}
+	done, err := native(b.session, func(conn *pgconn.PgConn) error {
 		_, err := conn.ExecParams(ctx, statement, arrays, nil, nil, nil).Close()
 		return err
 	})
@@ -228,7 +243,7 @@ func (b *bulkWrite) copyIn(ctx context.Context) (done bool, err error) {
 	if !b.copy {
 		return false, nil
 	}
-	return b.native(func(conn *pgconn.PgConn) error {
+	return native(b.session, func(conn *pgconn.PgConn) error {
 		_, err := conn.CopyFrom(ctx, bytes.NewReader(copyText(b.Rows)), "COPY "+b.Table.SQL+" ("+b.names()+") FROM STDIN")
 		return err
 	})
