@@ -116,6 +116,8 @@ type Poller interface {
 type Revision interface {
 	Checker
 	drivers.Catalog
+	// Revises reports whether this is a configuration of the given capturer. The publisher of any other refuses it.
+	Revises(Capturer) bool
 	// Apply is called only after a Check that found nothing but warnings. It must not block. It ends the
 	// contexts under which the former configuration emits, and Capture goes on from what is durable.
 	Apply()

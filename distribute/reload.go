@@ -18,7 +18,6 @@ import (
 type Reload struct {
 	Mapper mapping.Mapper
 	// Source is a new configuration of the publisher's own source, such as a poller's Revise gives.
-	// One that has a method Revises(capture.Capturer) bool, as that one does, is refused by any other's publisher.
 	Source capture.Revision
 }
 
@@ -72,7 +71,7 @@ func (p *Publisher) checkReload(ctx context.Context, r Reload) error {
 	if err != nil {
 		return err
 	}
-	if own, tells := r.Source.(interface{ Revises(capture.Capturer) bool }); tells && !own.Revises(p.config.Source) {
+	if !r.Source.Revises(p.config.Source) {
 		return errors.New("its Source revises another capturer than this publisher's")
 	}
 	return findings.Err()

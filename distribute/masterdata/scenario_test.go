@@ -17,7 +17,7 @@ import (
 	"github.com/weir/weir/paging"
 )
 
-const organisationWait = 100 * time.Millisecond
+const organisationWait = 5 * time.Second
 
 var organisationColumns = strings.Fields("DWBM DWMC DWJC DWLX DWXZ SFFRGS SFSSGS DH SYS_ID_ SYS_ORIGINAL_ SYS_STATE_ SYS_CREATOR_ SYS_CREATEDATE_ SYS_MENDER_ SYS_MODIFYDATE_ SJDWBM")
 

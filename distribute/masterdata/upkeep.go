@@ -19,24 +19,47 @@ func (s *session) upkeep() {
 	retention := s.owner.config.Retention
 	for retry.Sleep(s.running, min(max(retention/2, 10*time.Millisecond), 10*time.Second)) {
 		cutoff := time.Now().Add(-retention).UnixMicro()
-		if s.purgeAttempts(cutoff) != nil || s.purgeDeleted(cutoff) != nil {
+		if s.purgeOwnAttempts(cutoff) != nil || s.purgeDeleted(cutoff) != nil || s.task == s.owner.tasks[0] && s.purgeUnlisted(cutoff) != nil {
 			return
 		}
 	}
 }
 
-// purgeAttempts spares those that the log table still needs.
-func (s *session) purgeAttempts(cutoff int64) error {
+// purgeOwnAttempts spares those that the log table still needs.
+func (s *session) purgeOwnAttempts(cutoff int64) error {
 	if state, _ := s.watch(); s.logTable != nil {
 		cutoff = min(cutoff, state.Logged)
 	}
+	return s.purgeAttempts(s.Name, cutoff)
+}
+
+// purgeUnlisted lets the attempts of a task that was removed or renamed expire too.
+func (s *session) purgeUnlisted(cutoff int64) error {
+	var names []string
+	err := s.useStore(func(ctx context.Context) error {
+		names = nil
+		name := s.shelf.tasks.Columns[:1]
+		return s.shelf.Each(ctx, s.shelf.DB().Statement("SELECT ").Select("", name).Add(" FROM ", s.shelf.tasks.SQL), name, func(values []weir.Value) error {
+			names = append(names, values[0].String())
+			return nil
+		})
+	})
+	for _, name := range names {
+		if _, unlisted := s.owner.task(name); unlisted != nil && err == nil {
+			err = s.purgeAttempts(name, cutoff)
+		}
+	}
+	return err
+}
+
+func (s *session) purgeAttempts(task string, cutoff int64) error {
 	table := s.shelf.attempts
 	for more := true; more && s.running.Err() == nil; {
 		err := s.useStore(func(ctx context.Context) error {
 			var rows [][]weir.Value
-			q := s.shelf.selectOf(table, "id", s.Name).where("id", "<=", weir.Int(cutoff)).first(purgeRows, "id", "ASC")
+			q := s.shelf.selectOf(table, "id", task).where("id", "<=", weir.Int(cutoff)).first(purgeRows, "id", "ASC")
 			err := s.shelf.Each(ctx, q.Statement, []drivers.Column{q.column}, func(values []weir.Value) error {
-				rows = append(rows, []weir.Value{weir.Text(s.Name), weir.Int(ledger.Int(values[0]))})
+				rows = append(rows, []weir.Value{weir.Text(task), weir.Int(ledger.Int(values[0]))})
 				return nil
 			})
 			if more = len(rows) == purgeRows; err != nil || len(rows) == 0 {
