@@ -7,8 +7,10 @@ import (
 	"flag"
 	"log/slog"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -167,4 +169,30 @@ func TestRejectsConvergeUnderRandomChanges(t *testing.T) {
 			require.Empty(t, f.rejects())
 		})
 	}
+}
+
+func TestAWithheldDeleteLeavesARowsLastVersionOwed(t *testing.T) {
+	f := newFlow(t)
+	var mended atomic.Bool
+	to := func(source mapping.Source, dataset string) mapping.Mapper {
+		return source.To(&mapping.Dataset{Code: dataset, Key: []string{"id"}}, mapping.SameNames("id", "a"))
+	}
+	both := mapping.Combine(to(mapping.Table("people").NoDeletes(), "people"), to(mapping.Table("people"), "current"))
+	f.config.Mapper = mapping.MapperFunc(func(ctx context.Context, changes []weir.Change) ([]mapping.Outcome, error) {
+		if !mended.Load() && slices.ContainsFunc(changes, func(c weir.Change) bool { return c.After.Get("a").String() == "bad" }) {
+			panic("it holds all datasets")
+		}
+		return both.Map(ctx, changes)
+	})
+	f.start().flush(insert(1, "bad", "b"))
+	require.NoError(t, f.Pause(t.Context(), "people"))
+	f.flush(insert(2, "paused", "b"))
+	f.flush(remove(1), remove(2))
+	require.Len(t, f.rejects(), 2)
+
+	mended.Store(true)
+	require.NoError(t, f.Resume(t.Context(), "people"))
+	require.Equal(t, 1, f.replay())
+	require.Equal(t, []string{"{id: 1, a: bad}", "{id: 2, a: paused}"}, f.centre.rows())
+	require.Empty(t, f.rejects())
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/weir/weir"
@@ -120,7 +121,32 @@ func (d *draft) retry(ctx context.Context, r weir.Reject, c *weir.Change, outcom
 	for i := range own {
 		own[i].Record.Dataset = cmp.Or(own[i].Record.Dataset, r.Dataset)
 	}
-	return d.settle(ctx, c, own, r.ID)
+	if err := d.settle(ctx, c, own, r.ID); err != nil {
+		return err
+	}
+	if c.Op == weir.OpDelete && r.Change.Op != weir.OpDelete {
+		d.keepWhereWithheld(r, own)
+	}
+	return nil
+}
+
+// keepWhereWithheld follows the delete of a held row. A dataset from which that is withheld keeps
+// the row, and so is still owed its last version.
+func (d *draft) keepWhereWithheld(r weir.Reject, outcomes []outcome) {
+	withheld := map[string]bool{}
+	for _, o := range outcomes {
+		if all, met := withheld[o.Record.Dataset]; o.Verdict != mapping.Filtered {
+			withheld[o.Record.Dataset] = (all || !met) && o.Verdict == mapping.Withheld
+		}
+	}
+	for _, dataset := range slices.Sorted(maps.Keys(withheld)) {
+		if kept := r; withheld[dataset] && !d.datasets[dataset].Cleared {
+			if dataset != r.Dataset {
+				kept.ID, kept.Dataset = "", dataset
+			}
+			d.holds.Put(kept)
+		}
+	}
 }
 
 func keep(outcomes []outcome, wanted func(dataset string) bool) []outcome {
