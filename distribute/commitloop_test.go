@@ -78,6 +78,22 @@ func TestAMapperOrASinkThatHangsIsTriedAgain(t *testing.T) {
 	require.Empty(t, f.rejects())
 }
 
+func TestASlowMapperIsGivenFewerRowsUntilItIsInTime(t *testing.T) {
+	f := newFlow(t)
+	f.config.Timeout = 100 * time.Millisecond
+	f.config.Mapper = mapping.MapperFunc(func(ctx context.Context, changes []weir.Change) ([]mapping.Outcome, error) {
+		if len(changes) > 20 {
+			<-ctx.Done()
+		}
+		time.Sleep(f.config.Timeout / 4)
+		return mapping.Copy().Map(ctx, changes)
+	})
+	for id := range 100 {
+		f.source.commit(insert(id, "a", "b"))
+	}
+	f.start().requireEqual()
+}
+
 func TestABacklogOfManyPagesLeavesWholeAndInOrder(t *testing.T) {
 	f := newFlow(t)
 	const rows, pageRecords = 95, 10

@@ -56,7 +56,7 @@ type Config struct {
 	// Timeout bounds one call of the mapper, with its queries, and one page's sending, at 10 minutes by
 	// default. What takes longer is cancelled and tried again.
 	Timeout time.Duration
-	// StoreTimeout bounds one query or commit of the store in the same way, at a minute by default.
+	// StoreTimeout bounds each wait for an answer of the store in the same way, at a minute by default.
 	StoreTimeout time.Duration
 	// Lease is how long a standby waits for a silent publisher of a shared store, 15 s by default.
 	Lease time.Duration

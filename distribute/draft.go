@@ -44,11 +44,9 @@ func (t *term) newDraft() *draft {
 
 func (d *draft) addEntries(ctx context.Context, entries []*entry) error {
 	for len(entries) > 0 {
-		// The source's small transactions are mapped together, so that a look-up costs one query,
-		// and a binding among hundreds has more than a row or two to work on.
-		const runRows = 8192
+		// The source's small transactions are mapped together, so that a look-up costs one query.
 		n, rows := 1, len(entries[0].Changes)
-		for n < len(entries) && rows < runRows && entries[0].captured && entries[n].captured && len(entries[n-1].Records) == 0 {
+		for n < len(entries) && rows+len(entries[n].Changes) <= d.term.runRows && entries[0].captured && entries[n].captured && len(entries[n-1].Records) == 0 {
 			n, rows = n+1, rows+len(entries[n].Changes)
 		}
 		if err := d.addRun(ctx, entries[:n], rows); err != nil {
@@ -59,6 +57,17 @@ func (d *draft) addEntries(ctx context.Context, entries []*entry) error {
 	return nil
 }
 
+// fitRuns keeps a slow mapper within its Timeout. A fast one gets long runs, so that a binding among
+// hundreds has more than a row or two to work on.
+func (t *term) fitRuns(rows int, took time.Duration) {
+	const maxRunRows = 8192
+	if took >= t.config.Timeout {
+		t.runRows = max(rows/2, 1)
+	} else if took < t.config.Timeout/8 {
+		t.runRows = max(t.runRows, min(2*rows, maxRunRows))
+	}
+}
+
 func (d *draft) addRun(ctx context.Context, run []*entry, rows int) error {
 	changes := run[0].Changes
 	if len(run) > 1 {
@@ -67,8 +76,9 @@ func (d *draft) addRun(ctx context.Context, run []*entry, rows int) error {
 			changes = append(changes, e.Changes...)
 		}
 	}
+	began := time.Now()
 	outcomes, err := d.term.mapSafely(ctx, changes)
-	if err != nil {
+	if d.term.fitRuns(rows, time.Since(began)); err != nil {
 		return err
 	}
 	index := 0

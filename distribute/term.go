@@ -38,6 +38,7 @@ type term struct {
 	book       *ledger.Book
 	hadRejects bool // at the start
 	builder    weir.PageBuilder
+	runRows    int         // how many rows of several batches the mapper is given at once
 	full       atomic.Bool // a sink is past its backlog
 	planning   sync.Mutex  // of backfills
 
@@ -67,7 +68,7 @@ type datasetState struct {
 }
 
 func loadTerm(ctx context.Context, p *Publisher) (t *term, err error) {
-	t = &term{Publisher: p, log: p.config.Logger, steps: make(chan step), nudge: make(chan struct{}, 1)}
+	t = &term{Publisher: p, log: p.config.Logger, steps: make(chan step), nudge: make(chan struct{}, 1), runRows: p.config.PageRecords}
 	if t.head, err = p.ledger.Head(ctx); err != nil {
 		return nil, err
 	}

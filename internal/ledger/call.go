@@ -10,7 +10,7 @@ import (
 	"github.com/weir/weir/drivers"
 )
 
-// DefaultTimeout bounds each query and transaction until [Ledger.SetTimeout] is called.
+// DefaultTimeout bounds each wait for an answer until [Ledger.SetTimeout] is called.
 const DefaultTimeout = time.Minute
 
 // ErrFull is wrapped by the error of a write for which the store has no room.
@@ -25,15 +25,17 @@ var fullCodes = map[string][]string{
 	"Oracle":     {"ORA-00257", "ORA-01536", "ORA-01653", "ORA-01654", "ORA-01691", "ORA-01692", "ORA-30036"},
 }
 
-// SetTimeout bounds each later query and transaction.
+// SetTimeout bounds each later wait for an answer.
 func (l *Ledger) SetTimeout(limit time.Duration) { l.timeout.Store(int64(limit)) }
 
 // call makes one use of the database. A link that is dropped in silence would hold it for ever.
 func (l *Ledger) call(ctx context.Context, work func(context.Context) error) error {
 	limit := time.Duration(l.timeout.Load())
-	bounded, cancel := context.WithTimeout(ctx, limit)
+	bounded, cancel := context.WithCancel(ctx)
 	defer cancel()
-	err := work(bounded)
+	silence := time.AfterFunc(limit, cancel)
+	defer silence.Stop()
+	err := work(context.WithValue(bounded, answeredKey{}, func() { silence.Reset(limit) }))
 	if err != nil && bounded.Err() != nil && ctx.Err() == nil {
 		return fmt.Errorf("the store did not answer within the StoreTimeout of %v", limit)
 	}
@@ -41,6 +43,15 @@ func (l *Ledger) call(ctx context.Context, work func(context.Context) error) err
 		return fmt.Errorf("%w: %w; free some space or raise its quota, and publishing goes on by itself", ErrFull, err)
 	}
 	return err
+}
+
+type answeredKey struct{}
+
+// answered starts a call's time limit again, so that a long scan or a large commit can end.
+func answered(ctx context.Context) {
+	if restart, ok := ctx.Value(answeredKey{}).(func()); ok {
+		restart()
+	}
 }
 
 func (l *Ledger) session(ctx context.Context, work func(context.Context, *drivers.Session) error) error {

@@ -5,15 +5,18 @@ import (
 	"io"
 	"net"
 	"net/url"
+	"path/filepath"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/weir/weir"
 	"github.com/weir/weir/drivers"
 	"github.com/weir/weir/drivers/mysql"
 	"github.com/weir/weir/drivers/postgres"
+	"github.com/weir/weir/drivers/sqlite"
 	"github.com/weir/weir/internal/ledger"
 	"github.com/weir/weir/internal/testserver"
 )
@@ -88,4 +91,21 @@ func TestACallOverADroppedLinkEnds(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAScanOutlastsTheTimeoutWhileTheStoreAnswers(t *testing.T) {
+	db, err := sqlite.Open(filepath.Join(t.TempDir(), "weir.db"))
+	require.NoError(t, err)
+	defer db.Close()
+	l, err := ledger.Open(t.Context(), db)
+	require.NoError(t, err)
+	l.SetTimeout(time.Second)
+	rows, column := 0, ledger.Integer("i")
+	query := db.Statement("WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i+1 FROM n WHERE i < 150) SELECT i FROM n")
+	require.NoError(t, l.Each(t.Context(), query, []drivers.Column{column}, func([]weir.Value) error {
+		time.Sleep(10 * time.Millisecond)
+		rows++
+		return nil
+	}))
+	require.Equal(t, 150, rows)
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -126,11 +127,18 @@ func (l *Ledger) NewID() string {
 
 // Write writes whole rows of a table from [Ledger.Ensure] or, for a delete, the leading key columns.
 func Write(ctx context.Context, s *drivers.Session, t *drivers.Table, op weir.Op, rows ...[]weir.Value) error {
-	w := drivers.Write{Table: t, Op: op, Columns: t.Columns, Rows: rows}
+	w := drivers.Write{Table: t, Op: op, Columns: t.Columns}
 	if op == weir.OpDelete {
 		w.Columns = t.Columns[:len(t.Key)]
 	}
-	return s.Write(ctx, w)
+	const rowsAtOnce = 2000
+	for w.Rows = range slices.Chunk(rows, rowsAtOnce) {
+		if err := s.Write(ctx, w); err != nil {
+			return err
+		}
+		answered(ctx)
+	}
+	return nil
 }
 
 // Int reads an integer column, which some products give as a decimal. Null is 0.

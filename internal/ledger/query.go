@@ -19,7 +19,7 @@ func (l *Ledger) Each(ctx context.Context, st *drivers.Statement, columns []driv
 	}
 	return l.session(ctx, func(ctx context.Context, s *drivers.Session) error {
 		for row, err := range s.Rows(ctx, st, schema, columns) {
-			if err == nil {
+			if answered(ctx); err == nil {
 				err = visit(row.Values())
 			}
 			if err != nil {
