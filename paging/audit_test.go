@@ -47,7 +47,7 @@ func TestSteeringIsAudited(t *testing.T) {
 	require.Equal(t, []string{
 		"admin|pause table t|a test",
 		"|resume table t|",
-		"admin|set the cursor of table t, polled by id, to 2|a test",
+		"admin|set the cursor of table t to a given value|a test",
 		"admin|set the cursor of table t to the oldest row|a test",
 		`admin|title table t "员工"|a test`,
 		"admin|set the next run of table t to 2100-01-01T00:00:00Z|a test",

@@ -171,12 +171,20 @@ func (p *Poller) SetCursor(ctx context.Context, name string, from weir.Value) er
 		if err != nil {
 			return fmt.Errorf("paging: table %s: %w", name, err)
 		}
-		what := "set the cursor of table " + name + " to the oldest row"
-		if !from.IsAbsent() { // the console masks the value by the column that is named here
-			what = fmt.Sprintf("set the cursor of table %s, polled by %s, to %.64s", name, t.By, from)
-		}
-		return t.steer(ctx, s, what, func(c *control) { c.Moves, c.Move = c.Moves+1, from })
+		return t.steer(ctx, s, "set the cursor of table "+name+" to "+auditedCursor(from), func(c *control) { c.Moves, c.Move = c.Moves+1, from })
 	})
+}
+
+// auditedCursor leaves out a number, which can be an identity number: the trail is never purged.
+func auditedCursor(from weir.Value) string {
+	switch from.Kind() {
+	case weir.KindAbsent:
+		return "the oldest row"
+	case weir.KindDate, weir.KindDateTime, weir.KindInstant:
+		return from.String()
+	default:
+		return "a given value"
+	}
 }
 
 // NotDue reports for each key whether the table has that row, and the poller is right not to have

@@ -59,16 +59,29 @@ func (a *TableApplier) appendAudit(ctx context.Context, session *drivers.Session
 
 // saveAudit records a Replay or a Discard in the transaction that does it.
 func (p *pass) saveAudit(ctx context.Context, session *drivers.Session) error {
-	verb, ids := "discard", p.job.discard
-	if p.job.requested {
-		verb, ids = "replay", p.job.rejects
-	}
-	if len(ids) == 0 {
+	a := p.applier
+	switch j := p.job; {
+	case len(j.discard) > 0:
+		return a.appendAudit(ctx, session, p.state.audits, a.describeRelease("discard", j.discard))
+	case j.requested && len(j.rejects) > 0 && a.cfg.State == a.cfg.Target:
+		return a.appendAudit(ctx, session, p.state.audits, a.describeRelease("replay", j.rejects))
+	default:
 		return nil
 	}
+}
+
+// auditAhead records a Replay whose target commits before the state does.
+func (a *TableApplier) auditAhead(ctx context.Context, j *job) error {
+	if !j.requested || len(j.rejects) == 0 || a.cfg.State == a.cfg.Target {
+		return nil
+	}
+	return a.Audit(ctx, a.describeRelease("replay", j.rejects))
+}
+
+func (a *TableApplier) describeRelease(verb string, ids []string) string {
 	which := "reject " + ids[0]
 	if len(ids) > 1 {
 		which = fmt.Sprintf("%d rejects, from %s to %s,", len(ids), slices.Min(ids), slices.Max(ids))
 	}
-	return p.applier.appendAudit(ctx, session, p.state.audits, verb+" "+which+" at subscriber "+p.applier.cfg.Code)
+	return verb + " " + which + " at subscriber " + a.cfg.Code
 }

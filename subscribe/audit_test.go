@@ -64,3 +64,20 @@ func TestNoRejectIsDiscardedUnrecorded(t *testing.T) {
 		s.rejects(1)
 	})
 }
+
+func TestNoRejectIsReplayedUnrecordedWhereTheStateIsApart(t *testing.T) {
+	s, elsewhere := newSite(t, onSQLite), newSite(t, onSQLite)
+	s.exec("CREATE TABLE item (id INT PRIMARY KEY, v INT UNIQUE)", "INSERT INTO item VALUES (9, 1)")
+	s.configure(subscribe.Config{State: elsewhere.db})
+	s.sendRefused(1, item.insert("1|1"))
+	s.exec("DELETE FROM item")
+	elsewhere.exec("ALTER TABLE weir_applied_audit RENAME TO away")
+	_, err := s.applier.Replay(t.Context(), weir.RejectQuery{})
+	require.Error(t, err)
+	s.holds("SELECT * FROM item")
+
+	elsewhere.exec("ALTER TABLE away RENAME TO weir_applied_audit")
+	s.replay(1)
+	lines, _ := s.trail("", 0)
+	require.Len(t, lines, 1)
+}

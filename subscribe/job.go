@@ -51,6 +51,9 @@ var errStale = errors.New("the target's tables keep changing")
 
 // run commits a job, with no more care than it turns out to need.
 func (s *stream) run(ctx context.Context, j *job) error {
+	if err := s.applier.auditAhead(ctx, j); err != nil {
+		return err
+	}
 	held, err := s.heldRecords(ctx, j)
 	if err != nil {
 		return err

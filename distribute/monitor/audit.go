@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -42,29 +41,15 @@ func (c *call) auditReveal(ctx context.Context) error {
 
 // auditTrail merges all trails. IDs sort by time, and a trail may be reached in two ways.
 func (c *call) auditTrail(ctx context.Context) (any, error) {
-	m, err := c.masker(ctx)
-	if err != nil {
-		return nil, err
-	}
 	var entries []weir.AuditEntry
 	for _, t := range c.trails {
 		more, err := t.AuditTrail(ctx, c.Next, c.Limit)
 		if err != nil {
 			return nil, err
 		}
-		entries = append(entries, each(more, m.auditEntry)...)
+		entries = append(entries, more...)
 	}
 	slices.SortFunc(entries, func(a, b weir.AuditEntry) int { return strings.Compare(b.ID, a.ID) })
 	entries = slices.Compact(entries)
 	return listingOf(entries[:min(len(entries), c.Limit)], c.Limit, func(e weir.AuditEntry) string { return e.ID }), nil
-}
-
-// cursorMove matches, up to its value, the one kind of entry that has one.
-var cursorMove = regexp.MustCompile(`(?s)^set the cursor of table .*?, polled by (.*?), to `)
-
-func (m masker) auditEntry(e weir.AuditEntry) weir.AuditEntry {
-	if found := cursorMove.FindStringSubmatch(e.What); found != nil && m.hidesCursor(found[1]) {
-		e.What = found[0] + stars
-	}
-	return e
 }

@@ -1,6 +1,7 @@
 package monitor_test
 
 import (
+	"fmt"
 	"net/http"
 	"testing"
 	"time"
@@ -98,7 +99,9 @@ func TestASensitiveKeyOrCursorIsShownNowhere(t *testing.T) {
 	for _, shown := range []string{trace.Raw, c.ask("overview", "").Raw, c.ask("audit", "").Raw, c.send("GET", "/metrics", "").Body.String()} {
 		require.NotContains(t, shown, identity)
 	}
-	require.Contains(t, c.ask("audit", `{"reveal": true, "why": "a complaint"}`).Raw, identity)
+	trail, err := s.first.AuditTrail(s.ctx, "", 0)
+	require.NoError(t, err)
+	require.NotContains(t, fmt.Sprint(trail), identity)
 }
 
 func TestEachControlWorksAndIsAuditedOnce(t *testing.T) {
