@@ -157,6 +157,7 @@ func TestEachReadsWhatTheLogLeavesOut(t *testing.T) {
 		assert.Zero(t, *sessions, "a column that is not named is not read")
 
 		exec(t, db, "ALTER TABLE t DROP COLUMN note")
+		assert.Equal(t, []string{"0 rejected: the change leaves out column note"}, outcomes(t, codes, added))
 		_, err := notes.Map(t.Context(), []weir.Change{newTable("t", "id", "codes").insert(4, "d")})
 		assertMistakes(t, err, "the function needs column NOTE, which the table does not have")
 		assertMistakes(t, mapping.Table("t").Each(perCode, "code").(mapping.Preparer).Prepare(t.Context(), catalog{db, []string{"t"}}), "did you mean codes?")

@@ -89,18 +89,20 @@ func (e *eachMapper) complete(ctx context.Context, changes []weir.Change, partia
 	for i, c := range partial {
 		keys[i], s.needs = keyOf(c.After, by), union(s.needs, absentOf(c.After, table))
 	}
-	if _, err := table.Pick(by...); err != nil || len(by) == 0 || len(s.needs) == 0 {
-		return nil
+	if _, unkeyed := table.Pick(by...); unkeyed == nil && len(by) > 0 && len(s.needs) > 0 {
+		answers, err := s.rowsBy(ctx, newReading(ctx, *catalog, changes), by, keys)
+		if err != nil {
+			return err
+		}
+		for i, c := range partial {
+			if len(answers[i].Rows) == 1 {
+				c.After = c.After.Over(answers[i].Rows[0])
+			}
+		}
 	}
-	answers, err := s.rowsBy(ctx, newReading(ctx, *catalog, changes), by, keys)
-	if err != nil {
-		return err
-	}
-	for i, c := range partial {
-		if len(answers[i].Rows) == 1 {
-			c.After = c.After.Over(answers[i].Rows[0])
-		} else if names := absentOf(c.After, table); names != nil {
-			c.Fault = absence(names[0]).Error()
+	for _, c := range partial {
+		if n := slices.IndexFunc(c.After.Values(), weir.Value.IsAbsent); n >= 0 {
+			c.Fault = absence(c.After.Schema().Columns()[n]).Error()
 		}
 	}
 	return nil
