@@ -69,14 +69,12 @@ func TestChildrenInLogMode(t *testing.T) {
 }
 
 func TestLateSummariesArePolledWithTheirSubsets(t *testing.T) {
-	s := newScene(t, summaryTables("DATETIME"), summaryCentre...)
-	enter := func(visit string, daysAgo int) {
-		exec(t, s.his, fmt.Sprintf("INSERT INTO mr_front VALUES ('%s', NOW() - INTERVAL %d DAY)", visit, daysAgo))
+	enter := func(visit string, daysAgo int) string {
+		return fmt.Sprintf("INSERT INTO mr_front VALUES ('%s', NOW() - INTERVAL %d DAY)", visit, daysAgo)
 	}
-	enter("Z1", 33)
-	enter("Z2", 20)
-	exec(t, s.his, "INSERT INTO mr_main_diag VALUES (1, 'Z1', 'I21.0'), (2, 'Z2', 'J18.9'), (3, 'Z3', 'K35')",
-		"INSERT INTO mr_other_diag VALUES (1, 'Z1', 'I10'), (2, 'Z1', 'E11.9')", "INSERT INTO mr_operation VALUES (1, 'Z1', '36.07', 0)")
+	s := newScene(t, append(summaryTables("DATETIME"), enter("Z1", 33), enter("Z2", 20),
+		"INSERT INTO mr_main_diag VALUES (1, 'Z1', 'I21.0'), (2, 'Z2', 'J18.9'), (3, 'Z3', 'K35')",
+		"INSERT INTO mr_other_diag VALUES (1, 'Z1', 'I10'), (2, 'Z1', 'E11.9')", "INSERT INTO mr_operation VALUES (1, 'Z1', '36.07', 0)"), summaryCentre...)
 	mapper, start := summaryBinding(readStandard(t)), weir.Date(time.Now().Add(-40*day))
 	var tables []paging.Table
 	for _, name := range mapping.Tables(mapper) {
@@ -89,8 +87,7 @@ func TestLateSummariesArePolledWithTheirSubsets(t *testing.T) {
 	s.followPolls(mapper, tables...)
 	first := []string{"Z1|I21.0", "Z1|I10", "Z1|E11.9", "Z1|36.07"}
 	s.centreHolds(allChildren, first...)
-	enter("Z3", 35)
-	s.commit()
+	s.commit(enter("Z3", 35))
 	s.centreHolds("(SELECT VISIT_ID FROM SUMMARY)", "Z1")
 
 	for _, table := range tables {

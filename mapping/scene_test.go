@@ -3,7 +3,10 @@ package mapping_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
+	"os"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -17,6 +20,7 @@ import (
 	"github.com/weir/weir/distribute"
 	"github.com/weir/weir/drivers"
 	"github.com/weir/weir/drivers/mysql"
+	"github.com/weir/weir/drivers/sqlite"
 	"github.com/weir/weir/drivers/store"
 	"github.com/weir/weir/internal/testserver"
 	"github.com/weir/weir/mapping"
@@ -29,6 +33,7 @@ type scene struct {
 	t           *testing.T
 	ctx         context.Context
 	his, centre *drivers.DB
+	state       *drivers.DB
 	url         string
 	*distribute.Publisher
 	poller *paging.Poller
@@ -40,12 +45,22 @@ type scene struct {
 
 const day = 24 * time.Hour
 
+// parentScene names the databases to a process that runs a test only as far as its publisher, and is killed.
+const parentScene = "PARENT_SCENE"
+
 var silent = slog.New(slog.DiscardHandler)
 
 func newScene(t *testing.T, his []string, centre ...string) *scene {
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	t.Cleanup(cancel)
-	s := &scene{t: t, ctx: ctx, centre: openSQLite(t, centre...)}
+	if parent := strings.Split(os.Getenv(parentScene), "\n"); len(parent) == 3 {
+		opened := func(db *drivers.DB, err error) *drivers.DB {
+			require.NoError(t, err)
+			return db
+		}
+		return &scene{t: t, ctx: ctx, url: parent[0], his: opened(mysql.Open(parent[0])), centre: opened(sqlite.Open(parent[1])), state: opened(sqlite.Open(parent[2]))}
+	}
+	s := &scene{t: t, ctx: ctx, centre: openSQLite(t, centre...), state: openSQLite(t)}
 	s.his, s.url = openServer(t, testserver.MariaDB)
 	exec(t, s.his, his...)
 	return s
@@ -65,29 +80,35 @@ func (s *scene) followPolls(mapper mapping.Mapper, tables ...paging.Table) {
 }
 
 func (s *scene) publish(newSource func() (capture.Capturer, error), mapper mapping.Mapper, backfill bool) {
-	state := openSQLite(s.t)
 	s.start = func() {
 		source, err := newSource()
 		require.NoError(s.t, err)
-		s.run(distribute.Config{Code: "HIS01", Source: source, Mapper: mapper, Backfill: backfill, Logger: silent}, state)
+		s.run(distribute.Config{Code: "HIS01", Source: source, Mapper: mapper, Backfill: backfill, Logger: silent})
 	}
-	s.start()
+	if s.start(); os.Getenv(parentScene) != "" {
+		<-s.ctx.Done()
+		s.t.FailNow()
+	}
 	s.commit()
 }
 
-func (s *scene) run(config distribute.Config, state *drivers.DB) {
+func (s *scene) run(config distribute.Config) {
 	ctx, cancel := context.WithCancel(s.ctx)
 	applier, err := subscribe.NewTableApplier(subscribe.Config{Target: s.centre, Logger: silent})
 	require.NoError(s.t, err)
 	config.Sinks = map[string]distribute.Sink{"centre": distribute.SinkFunc(func(ctx context.Context, page weir.Page) (weir.Receipt, error) {
 		receipt, err := applier.Apply(ctx, page)
+		if err == nil && os.Getenv(parentScene) != "" {
+			fmt.Println("ready")
+			<-ctx.Done()
+		}
 		if err == nil && s.doomed.Load() {
 			cancel()
 			return weir.Receipt{}, errors.New("the receipt is lost")
 		}
 		return receipt, err
 	})}
-	config.Store, err = store.Open(ctx, state)
+	config.Store, err = store.Open(ctx, s.state)
 	require.NoError(s.t, err)
 	publisher, err := distribute.NewPublisher(config)
 	require.NoError(s.t, err)
@@ -110,7 +131,8 @@ func (s *scene) run(config distribute.Config, state *drivers.DB) {
 }
 
 // interrupt ends the publisher once the centre has applied the first page that cause brings, and before
-// it has the receipt. A new publisher, source and applier then go on from what is stored.
+// it has the receipt. Another process goes on, and is killed at the same point. A new publisher, source
+// and applier then go on from what is stored.
 func (s *scene) interrupt(cause func()) {
 	s.t.Helper()
 	s.doomed.Store(true)
@@ -118,6 +140,11 @@ func (s *scene) interrupt(cause func()) {
 	require.NoError(s.t, s.ended())
 	require.NoError(s.t, s.ctx.Err(), "no page came")
 	s.doomed.Store(false)
+	file := func(db *drivers.DB) string {
+		return testserver.Rows(s.t, db.DB, "SELECT file FROM pragma_database_list")[0]
+	}
+	env := []string{parentScene + "=" + s.url + "\n" + file(s.centre) + "\n" + file(s.state), "TMPDIR=" + s.t.TempDir()}
+	testserver.Launch(s.t, os.Args[0], env, "-test.run=^"+s.t.Name()+"$").Ready().Kill()
 	s.start()
 	s.commit()
 }

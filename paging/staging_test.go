@@ -3,6 +3,8 @@ package paging_test
 import (
 	"context"
 	"errors"
+	"fmt"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -20,18 +22,41 @@ import (
 	"github.com/weir/weir/subscribe"
 )
 
+func frontEndSource(t *testing.T, url, mark string) paging.Config {
+	db, err := mysql.Open(url)
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = db.Close() })
+	return paging.Config{DB: db, Schedule: byHand(), Logger: silent, Tables: []paging.Table{{
+		Name: "fe_lab", By: paging.Sequence("seq"), Key: []string{"report_no", "item"}, Staging: paging.Staging{Operation: "op", Mark: mark}}}}
+}
+
+func publishFrontEnd(t *testing.T, source paging.Config, stateURL string, sink distribute.Sink) *publication {
+	state, err := mysql.Open(stateURL)
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = state.Close() })
+	lab := &mapping.Dataset{Code: "lab", Key: []string{"report_no", "item"}}
+	return publish(t, source, state, distribute.Config{Sinks: map[string]distribute.Sink{"centre": sink}, Lease: 2 * time.Second,
+		Mapper: mapping.Table("fe_lab").To(lab, mapping.SameNames("report_no", "item", "result"))})
+}
+
 func TestFrontEndDatabase(t *testing.T) {
+	down := &centre{}
+	down.down.Store(true)
+	if url := os.Getenv("CHILD_SOURCE"); url != "" { // this is the process that is killed
+		p := publishFrontEnd(t, frontEndSource(t, url, os.Getenv("CHILD_MARK")), os.Getenv("CHILD_STATE"), down)
+		require.NoError(t, p.poller.RunNow(t.Context()))
+		fmt.Println("ready")
+		time.Sleep(patience)
+		return
+	}
 	for _, mark := range []string{"", "sent"} {
 		server := testserver.Shared(t, testserver.MariaDB)
 		front := server.NewDatabase(t)
 		user := "'" + front.Name + "'@'127.0.0.1'"
 		testserver.Exec(t, front.DB, "CREATE TABLE fe_lab (seq INT PRIMARY KEY, op CHAR(1), report_no VARCHAR(9), item VARCHAR(9), result VARCHAR(9), sent INT) CHARSET gbk",
 			"CREATE USER "+user, "GRANT SELECT ON fe_lab TO "+user)
-		db, err := mysql.Open(strings.Replace(front.URL, "root@", front.Name+"@", 1))
-		require.NoError(t, err)
-		t.Cleanup(func() { _ = db.Close() })
-		source := paging.Config{DB: db, Schedule: byHand(), Logger: silent, Tables: []paging.Table{{
-			Name: "fe_lab", By: paging.Sequence("seq"), Key: []string{"report_no", "item"}, Staging: paging.Staging{Operation: "op", Mark: mark}}}}
+		url := strings.Replace(front.URL, "root@", front.Name+"@", 1)
+		source := frontEndSource(t, url, mark)
 		if mark != "" {
 			poller, err := paging.NewPoller(source)
 			require.NoError(t, err)
@@ -45,14 +70,7 @@ func TestFrontEndDatabase(t *testing.T) {
 		testserver.Exec(t, target.DB, "CREATE TABLE lab (report_no TEXT, item TEXT, result TEXT, PRIMARY KEY (report_no, item))")
 		applier, err := subscribe.NewTableApplier(subscribe.Config{Target: target, Logger: silent})
 		require.NoError(t, err)
-		down := &centre{}
-		down.down.Store(true)
-		lab := &mapping.Dataset{Code: "lab", Key: []string{"report_no", "item"}}
-		state := open(t, testserver.MariaDB)
-		start := func(sink distribute.Sink) *publication {
-			return publish(t, source, state, distribute.Config{Sinks: map[string]distribute.Sink{"centre": sink},
-				Mapper: mapping.Table("fe_lab").To(lab, mapping.SameNames("report_no", "item", "result"))})
-		}
+		state := server.NewDatabase(t).URL
 
 		const insert = "INSERT INTO fe_lab (seq, op, report_no, item, result) VALUES "
 		slow, err := front.DB.Begin()
@@ -60,16 +78,15 @@ func TestFrontEndDatabase(t *testing.T) {
 		_, err = slow.Exec(insert + "(3, 'I', 'R2', '钾', '4.0')")
 		require.NoError(t, err)
 		testserver.Exec(t, front.DB, insert+"(1, 'I', 'R1', '血糖', '5.60'), (2, 'U', 'R1', '血糖', '6.10'), (4, 'I', 'R3', '钠', '140')")
-		p := start(down)
-		require.NoError(t, p.poller.RunNow(t.Context()))
-		p.stop()
+		env := []string{"CHILD_SOURCE=" + url, "CHILD_MARK=" + mark, "CHILD_STATE=" + state}
+		testserver.Launch(t, os.Args[0], env, "-test.run=^"+t.Name()+"$").Ready().Kill()
 		require.NoError(t, slow.Commit())
 		testserver.Exec(t, front.DB, insert+"(5, 'D', 'R3', '钠', NULL), (6, 'X', 'R4', '氯', '99')")
-		p = start(down)
+		p := publishFrontEnd(t, source, state, down)
 		require.NoError(t, p.poller.RunNow(t.Context()))
 		p.stop()
 
-		p = start(distribute.SinkFunc(applier.Apply))
+		p = publishFrontEnd(t, source, state, distribute.SinkFunc(applier.Apply))
 		for range 2 {
 			p.drain()
 			require.Equal(t, []string{"R1|血糖|6.10", "R2|钾|4.0"}, testserver.Rows(t, target.DB, "SELECT * FROM lab ORDER BY 1"))

@@ -227,6 +227,19 @@ func TestTheLogTableCatchesUpAndOutlastsTheRetention(t *testing.T) {
 	require.Len(t, rc.seen(), 3)
 }
 
+func TestTheAttemptsOfARenamedTaskExpire(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, masterdata.Task{Call: newReceiver(t, nil).call()}).start()
+	r.deliver(org("a", "", "21"))
+	former := func() []string {
+		return testserver.Rows(t, r.db.DB, "SELECT id FROM weir_task_attempts WHERE task = 't'")
+	}
+	require.Len(t, former(), 1)
+	r.stop()
+	r.config.Tasks[0].Name, r.config.Retention = "renamed", 20*time.Millisecond
+	r.start().await("the attempt has expired", func() bool { return len(former()) == 0 })
+}
+
 func TestALogRowInDoubtIsNotWrittenTwice(t *testing.T) {
 	t.Parallel()
 	db := openSQLite(t)
