@@ -22,6 +22,8 @@ const (
 	idleLinger = 250 * time.Millisecond
 	// recentSize bounds the wire size of the pages that are kept in memory.
 	recentSize = 4 << 20
+	// quickSend is about what it costs a sink to read a page back from the store.
+	quickSend = 5 * time.Millisecond
 	// cursorLinger is how long a sink's cursor may wait for a commit to ride on.
 	cursorLinger = 200 * time.Millisecond
 )
@@ -162,11 +164,15 @@ func (t *term) gather(ctx context.Context, first []*entry) (entries []*entry, aw
 func (t *term) linger(rows int, due bool) time.Duration {
 	foremost := slices.MaxFunc(t.sinks, func(a, b *delivery) int { return cmp.Compare(a.cursor.Page, b.cursor.Page) })
 	behind := t.head.Page - min(foremost.cursor.Page, t.head.Page)
-	_, inMemory := t.recentPage(foremost.cursor.Page + 1)
+	worthWaiting := func(d *delivery) bool {
+		_, inMemory := t.recentPage(d.cursor.Page + 1)
+		return inMemory && d.status.State == StateRunning && (d == foremost || d.lastTook < quickSend) &&
+			t.head.Page > d.cursor.Page+1 && t.head.Offset-d.cursor.Offset > recentSize/4
+	}
 	switch {
-	case rows > 0 && inMemory && behind > 1 && t.head.Offset-foremost.cursor.Offset > recentSize/4 && foremost.status.State == StateRunning:
-		// Running ahead of every sink would only have the pages read back from the store. A sink
-		// that is slower still is soon left behind.
+	case rows > 0 && slices.ContainsFunc(t.sinks, worthWaiting):
+		// Running ahead of every sink, or of one that only lacks a processor, would have the pages
+		// read back from the store. A sink that is slower still is soon left behind.
 		return maxLinger
 	case due:
 		return 0
