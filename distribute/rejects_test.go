@@ -196,3 +196,19 @@ func TestAWithheldDeleteLeavesARowsLastVersionOwed(t *testing.T) {
 	require.Equal(t, []string{"{id: 1, a: bad}", "{id: 2, a: paused}"}, f.centre.rows())
 	require.Empty(t, f.rejects())
 }
+
+func TestAHeldRowThatLeavesAFilterIsOwedUnlessItWouldBeDeleted(t *testing.T) {
+	active := mapping.Table("people").WhereFunc(func(row weir.Row) bool { return row.Get("b").String() == "active" }, "b")
+	for want, source := range map[string]mapping.Source{"{id: 1, a: last}": active.NoDeletes(), "": active} {
+		f := newFlow(t)
+		f.config.Mapper = source.To(&mapping.Dataset{Code: "people", Key: []string{"id"}}, mapping.SameNames("id", "a"))
+		require.NoError(t, f.start().Pause(t.Context(), "people"))
+		f.flush(insert(1, "last", "active"))
+		f.flush(update(1, 1, "outside", "closed"))
+		f.flush(update(1, 1, "still outside", "closed"))
+		require.NoError(t, f.Resume(t.Context(), "people"))
+		f.flush()
+		require.Equal(t, want, strings.Join(f.centre.rows(), " "))
+		require.Empty(t, f.rejects())
+	}
+}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/weir/weir"
@@ -42,6 +41,9 @@ func (d *draft) addChange(ctx context.Context, c *weir.Change, outcomes []outcom
 			}
 		}
 		if err := d.retry(ctx, r, &merged, again, isHeld); err != nil {
+			return err
+		}
+		if err := d.keepIfOwed(ctx, r, &merged, again, isHeld); err != nil {
 			return err
 		}
 	}
@@ -111,42 +113,21 @@ func (d *draft) findHeld(ctx context.Context, c *weir.Change) ([]weir.Reject, er
 	return at, err
 }
 
-// retry settles a reject by the outcomes of its change. One that holds all datasets leaves out
-// those that are held by themselves.
+// retry settles a reject by the outcomes of its change.
 func (d *draft) retry(ctx context.Context, r weir.Reject, c *weir.Change, outcomes []outcome, isHeld func(string) bool) error {
 	d.holds.Release(r.ID)
+	return d.settle(ctx, c, outcomesFor(r, outcomes, isHeld), r.ID)
+}
+
+// outcomesFor picks those of a reject's dataset. One that holds all datasets leaves out those that are held by themselves.
+func outcomesFor(r weir.Reject, outcomes []outcome, isHeld func(string) bool) []outcome {
 	own := keep(outcomes, func(dataset string) bool {
 		return dataset == "" || dataset == r.Dataset || r.Dataset == "" && !isHeld(dataset)
 	})
 	for i := range own {
 		own[i].Record.Dataset = cmp.Or(own[i].Record.Dataset, r.Dataset)
 	}
-	if err := d.settle(ctx, c, own, r.ID); err != nil {
-		return err
-	}
-	if c.Op == weir.OpDelete && r.Change.Op != weir.OpDelete {
-		d.keepWhereWithheld(r, own)
-	}
-	return nil
-}
-
-// keepWhereWithheld follows the delete of a held row. A dataset from which that is withheld keeps
-// the row, and so is still owed its last version.
-func (d *draft) keepWhereWithheld(r weir.Reject, outcomes []outcome) {
-	withheld := map[string]bool{}
-	for _, o := range outcomes {
-		if all, met := withheld[o.Record.Dataset]; o.Verdict != mapping.Filtered {
-			withheld[o.Record.Dataset] = (all || !met) && o.Verdict == mapping.Withheld
-		}
-	}
-	for _, dataset := range slices.Sorted(maps.Keys(withheld)) {
-		if kept := r; withheld[dataset] && !d.datasets[dataset].Cleared {
-			if dataset != r.Dataset {
-				kept.ID, kept.Dataset = "", dataset
-			}
-			d.holds.Put(kept)
-		}
-	}
+	return own
 }
 
 func keep(outcomes []outcome, wanted func(dataset string) bool) []outcome {
