@@ -14,6 +14,7 @@ import (
 	"github.com/weir/weir/drivers"
 	"github.com/weir/weir/drivers/mysql/internal/binlog"
 	"github.com/weir/weir/drivers/mysql/internal/schema"
+	"github.com/weir/weir/internal/retry"
 )
 
 // A snapshot is a definition from the catalogue. It holds from the last statement that redefined
@@ -257,6 +258,9 @@ func (r *reader) lookup(ctx context.Context, name schema.Name, definition *schem
 			if label, found = known[at]; found || time.Now().Before(missedUntil[at]) {
 				return label, found
 			}
+			if c.Unsure && strings.Contains(c.Type.Labels[position], "?") {
+				r.awaitLoggedRows(ctx)
+			}
 			began := time.Now()
 			if label, found = r.findLabel(ctx, name, c, position); found {
 				known[at] = label
@@ -274,6 +278,19 @@ func (r *reader) lookup(ctx context.Context, name schema.Name, definition *schem
 func mayNotFit(c schema.Column) bool {
 	labels := strings.Join(c.Type.Labels, "")
 	return c.Charset != "utf8mb4" && c.Charset != "binary" && utf8.RuneCountInString(labels) != len(labels)
+}
+
+// awaitLoggedRows lets the row that is being read become visible to queries: on MySQL it may be the only
+// one that has its label. One wait serves all that the log holds by then. Its error goes to lookupErr.
+func (r *reader) awaitLoggedRows(ctx context.Context) {
+	if r.src.isMariaDB() || r.lookupErr != nil || r.settledEnd != (binlog.Position{}) && !r.settledEnd.Before(r.stream.Position) {
+		return
+	}
+	status, err := r.logStatus(ctx, r.src)
+	if err == nil && !retry.Sleep(ctx, settleDelay) {
+		err = ctx.Err()
+	}
+	r.settledEnd, r.lookupErr = status.end, err
 }
 
 // findLabel runs in the middle of a row, so it leaves its error in lookupErr.

@@ -33,6 +33,8 @@ type reader struct {
 	verdicts   map[schema.Name]string
 	collations map[int]string
 	lookupErr  error
+	// settledEnd is how far queries are taken to see the log.
+	settledEnd binlog.Position
 	// warned is the last transaction that warnOfCascade has named.
 	warned string
 

@@ -39,6 +39,17 @@ func (s *site) check(cfg mysql.Config) capture.Findings {
 	return findings
 }
 
+func TestALabelIsFoundInTheRowThatHasJustBeenLogged(t *testing.T) {
+	onBoth(t, func(_ *testing.T, s *site) {
+		s.exec("CREATE TABLE t (id INT PRIMARY KEY, e ENUM('1😀', '2😀', '3😀', '4😀', '5😀', '6😀', '7😀', '8😀'))")
+		w := s.watchWith(mysql.Config{URL: s.URL, Tables: []string{"t"}})
+		for n := 1; n <= 8; n++ {
+			s.exec(fmt.Sprintf("INSERT INTO t VALUES (%d, %[1]d)", n))
+			w.expect(fmt.Sprintf("insert t {id: %d, e: %[1]d😀}", n))
+		}
+	})
+}
+
 func TestTheCuresAreTheLeastGrants(t *testing.T) {
 	onBoth(t, func(t *testing.T, s *site) {
 		s.exec("CREATE TABLE parent (id INT PRIMARY KEY)", "CREATE TABLE unseen LIKE parent", "CREATE TABLE narrow (id INT PRIMARY KEY, a INT)",
