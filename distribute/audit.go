@@ -3,21 +3,14 @@ package distribute
 import (
 	"cmp"
 	"context"
-	"time"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/ledger"
 )
-
-func (p *Publisher) newAudit(ctx context.Context, what string) ledger.Audit {
-	who, why := weir.Actor(ctx)
-	return ledger.Audit{ID: p.ledger.NewID(), Time: time.Now().UTC(), Who: who, What: what, Why: why}
-}
 
 // Audit records an action of the host's own, with the actor of [weir.WithActor].
 // The methods of the publisher, and of its poller and tasks, record themselves.
 func (p *Publisher) Audit(ctx context.Context, what string) error {
-	return p.ledger.AppendAudit(ctx, p.newAudit(ctx, what))
+	return p.ledger.AppendAudit(ctx, p.ledger.NewAudit(ctx, what))
 }
 
 // AuditTrail returns up to limit entries, 100 by default, newest first. It starts before the entry

@@ -56,7 +56,7 @@ func (t *term) catchUp(ctx context.Context) error {
 
 // operate runs an operator's edit as one audited commit.
 func (p *Publisher) operate(ctx context.Context, what string, edit func(context.Context, *draft) error) error {
-	audit := p.newAudit(ctx, what)
+	audit := p.ledger.NewAudit(ctx, what)
 	return p.within(ctx, func(ctx context.Context, t *term) error {
 		return t.do(ctx, func(ctx context.Context, d *draft) error {
 			d.commit.Audits = append(d.commit.Audits, audit)

@@ -66,7 +66,7 @@ func (in *intake) emit(ctx context.Context, batch capture.Batch) error {
 	}
 	e := &entry{Batch: batch, captured: true}
 	if batch.Audit != "" {
-		e.audit, e.urgent = new(in.term.newAudit(ctx, batch.Audit)), true
+		e.audit, e.urgent = new(in.term.ledger.NewAudit(ctx, batch.Audit)), true
 	}
 	in.order.Lock()
 	defer in.order.Unlock()

@@ -43,7 +43,7 @@ func (p *Publisher) Refresh(ctx context.Context, r Refresh) error {
 	}
 	return p.within(ctx, func(ctx context.Context, t *term) error {
 		return t.intake.submit(ctx, func(e *entry) {
-			e.audit = new(p.newAudit(ctx, what))
+			e.audit = new(p.ledger.NewAudit(ctx, what))
 			t.intake.planRefresh(e, job)
 		})
 	})

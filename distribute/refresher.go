@@ -59,7 +59,7 @@ func (r *refresher) run(ctx context.Context, streaming <-chan struct{}) error {
 			failures++
 		}
 		if weir.IsFatal(err) || failures == lastingFailures {
-			return fatalIfLasting(err, "reading table "+job.Table, "check that it still exists, and that the capturer's account may SELECT from it")
+			return ledger.FatalIfLasting(err, "reading table "+job.Table, "check that it still exists, and that the capturer's account may SELECT from it")
 		}
 		r.term.log.Warn("a refresh failed; retrying", "table", job.Table, "error", err)
 		r.term.intake.refreshes.update(func() { // so that one table does not hold back the others

@@ -18,7 +18,7 @@ func (p *Publisher) Rejects(ctx context.Context, q weir.RejectQuery) ([]weir.Rej
 // It returns how many went into pages; one that a sink refuses again becomes a reject again.
 func (p *Publisher) Replay(ctx context.Context, q weir.RejectQuery) (released int, err error) {
 	err = p.within(ctx, func(ctx context.Context, t *term) error {
-		audit := p.newAudit(ctx, "")
+		audit := p.ledger.NewAudit(ctx, "")
 		released, err = t.eachRejects(ctx, q, func(ctx context.Context, d *draft, rejects []weir.Reject) (int, error) {
 			d.auditRejects(audit, "replay", rejects)
 			return d.replay(ctx, rejects)
@@ -39,7 +39,7 @@ func (p *Publisher) Discard(ctx context.Context, q weir.RejectQuery) (discarded 
 }
 
 func (t *term) discard(ctx context.Context, q weir.RejectQuery) (int, error) {
-	audit := t.newAudit(ctx, "")
+	audit := t.ledger.NewAudit(ctx, "")
 	return t.eachRejects(ctx, q, func(_ context.Context, d *draft, rejects []weir.Reject) (int, error) {
 		if q.Stage == "" && q.Dataset == "" && len(q.IDs) == 0 {
 			rejects = slices.DeleteFunc(rejects, func(r weir.Reject) bool { return r.Stage == weir.StagePause })

@@ -32,7 +32,7 @@ func (p *Publisher) Reload(ctx context.Context, r Reload) error {
 		return err
 	}
 	defer p.reloading.Release(1)
-	audit, old := p.newAudit(ctx, r.describe()), p.mapper.Load()
+	audit, old := p.ledger.NewAudit(ctx, r.describe()), p.mapper.Load()
 	if r.Mapper == nil {
 		r.Mapper = *old
 	}

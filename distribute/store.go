@@ -3,11 +3,8 @@ package distribute
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
-	"github.com/weir/weir"
-	"github.com/weir/weir/drivers"
 	"github.com/weir/weir/internal/ledger"
 	"github.com/weir/weir/internal/retry"
 )
@@ -15,13 +12,7 @@ import (
 // useStore retries work while the store is away or full, and has the status say so meanwhile.
 func (p *Publisher) useStore(ctx context.Context, work func() error) error {
 	var fault *error
-	err := retry.Do(ctx, func() error {
-		err := work()
-		if errors.Is(err, ledger.ErrFenced) {
-			return weir.Fatal(err, "")
-		}
-		return fatalIfLasting(err, "the store", "mend its tables, grants or limits")
-	}, func(err error) {
+	err := retry.Do(ctx, func() error { return ledger.Judge(work()) }, func(err error) {
 		p.state.update(func() {
 			if fault == nil {
 				fault = new(error)
@@ -49,12 +40,4 @@ func (s *SourceStatus) blameStore(fault error) {
 	} else {
 		s.State, s.LastError = StateRetrying, "the store failed: "+fault.Error()
 	}
-}
-
-// fatalIfLasting makes fatal a database's error that waiting will not mend.
-func fatalIfLasting(err error, subject, cure string) error {
-	if err == nil || weir.IsFatal(err) || drivers.ClassOf(err) == drivers.Transient {
-		return err
-	}
-	return weir.Fatal(fmt.Errorf("%s: %w", subject, err), cure)
 }

@@ -13,7 +13,6 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
-	"github.com/weir/weir"
 	"github.com/weir/weir/distribute"
 	"github.com/weir/weir/internal/ledger"
 )
@@ -138,6 +137,5 @@ func (d *Distributor) stampFrom(least int64) int64 {
 }
 
 func (d *Distributor) audit(ctx context.Context, format string, args ...any) error {
-	who, why := weir.Actor(ctx)
-	return d.ledger.AppendAudit(ctx, ledger.Audit{ID: d.ledger.NewID(), Time: time.Now().UTC(), Who: who, What: fmt.Sprintf(format, args...), Why: why})
+	return d.ledger.AppendAudit(ctx, d.ledger.NewAudit(ctx, fmt.Sprintf(format, args...)))
 }

@@ -4,13 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/drivers"
 	"github.com/weir/weir/internal/ledger"
 	"github.com/weir/weir/internal/retry"
 )
@@ -55,7 +53,7 @@ func loadSession(ctx context.Context, t *task) (*session, error) {
 		if err == nil {
 			queued, err = fetch[progress](ctx, s.shelf.selectOf(s.shelf.queue, "progress", t.Name))
 		}
-		return fatalIfLasting(err)
+		return ledger.Judge(err)
 	}, s.warnOfStore)
 	if err != nil {
 		return nil, err
@@ -112,21 +110,11 @@ func (s *session) run(ctx context.Context) error {
 	return context.Cause(s.running)
 }
 
-func fatalIfLasting(err error) error {
-	switch {
-	case errors.Is(err, ledger.ErrFenced):
-		return weir.Fatal(err, "")
-	case err == nil || weir.IsFatal(err) || drivers.ClassOf(err) == drivers.Transient:
-		return err
-	}
-	return weir.Fatal(fmt.Errorf("the store: %w", err), "mend its tables, grants or limits")
-}
-
 func (s *session) warnOfStore(err error) { s.log.Warn("the store failed; retrying", "error", err) }
 
 // useStore retries work while the store is away. An error ends the session.
 func (s *session) useStore(work func(context.Context) error) error {
-	err := retry.Do(s.storing, func() error { return fatalIfLasting(work(s.storing)) }, s.warnOfStore)
+	err := retry.Do(s.storing, func() error { return ledger.Judge(work(s.storing)) }, s.warnOfStore)
 	if err != nil {
 		s.fail(err)
 	}

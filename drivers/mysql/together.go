@@ -16,9 +16,8 @@ func (d *dialect) WriteTogether(ctx context.Context, s *drivers.Session, writes 
 	}
 	block := []byte("BEGIN NOT ATOMIC ")
 	for _, w := range writes {
-		b, before := d.newBulk(w, facts), len(block)
+		b := d.newBulk(w, facts)
 		if b.sql = block; !b.addWhole() || len(b.sql) > min(statementSize, facts.maxPacket/2) {
-			block = block[:before]
 			break
 		}
 		block, done = append(b.sql, ';'), done+1

@@ -17,6 +17,12 @@ type Audit struct {
 	Why  string    `json:"why,omitempty"`
 }
 
+// NewAudit returns an entry of this moment, with the context's [weir.Actor].
+func (l *Ledger) NewAudit(ctx context.Context, what string) Audit {
+	who, why := weir.Actor(ctx)
+	return Audit{ID: l.NewID(), Time: time.Now().UTC(), Who: who, What: what, Why: why}
+}
+
 func (l *Ledger) writeAudits(ctx context.Context, s *drivers.Session, c *Commit) error {
 	rows := make([][]weir.Value, len(c.Audits))
 	for i, audit := range c.Audits {
